@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,167 @@
+"""A layer of noisy neurons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._ground import checks
+from ._ground.checks import Array, Seed
+from ._ground.errors import InputError
+from ._ground.frozen import Frozen
+from .noise import Noise, as_noise
+from .tuning import Curve, as_curve
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Encoder(Frozen):
+    """Neurons that respond with n = f(A x + b) + noise.
+
+    Args:
+        weights: A, as a number (one neuron, one input), a vector (one neuron) or neurons × inputs.
+        tuning: f, as a name, a curve of `im.tuning` or a vectorised function; or one per neuron.
+        noise: A model of `im.noise`. A bare number is the deviation B of Gaussian noise.
+        bias: b, as a number or one per neuron.
+        input_noise: The deviation of Gaussian noise added to x, which the neurons share.
+            A number, or one per input.
+        drive_noise: The deviation of Gaussian noise added to each neuron's own A x + b.
+            A number, or one per neuron.
+    """
+
+    weights: Array
+    tuning: Curve | tuple[Curve, ...]
+    noise: Noise
+    bias: Array
+    input_noise: Array
+    drive_noise: Array
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        tuning: Any = "logistic",
+        *,
+        noise: Any,
+        bias: ArrayLike = 0,
+        input_noise: ArrayLike = 0,
+        drive_noise: ArrayLike = 0,
+    ) -> None:
+        several = isinstance(tuning, Sequence | np.ndarray) and not isinstance(tuning, str)
+        self._set(
+            weights=checks.finite(weights, "weights", [0, 1, 2]),
+            tuning=tuple(map(as_curve, tuning)) if several else as_curve(tuning),
+            noise=as_noise(noise),
+        )
+        neurons, inputs = self.matrix.shape
+        if several and len(tuning) != neurons:
+            raise InputError(f"tuning has {len(tuning)} curves, but {self._layout}.")
+        if self.noise.n_neurons not in (None, neurons):
+            raise InputError(f"noise is for {self.noise.n_neurons} neurons, but {self._layout}.")
+        for name, value, check, size in (
+            ("bias", bias, checks.finite, neurons),
+            ("input_noise", input_noise, checks.non_negative, inputs),
+            ("drive_noise", drive_noise, checks.non_negative, neurons),
+        ):
+            array = check(value, name, (0, 1))
+            if array.size not in (1, size):
+                raise InputError(f"{name} has {array.size} entries, but {self._layout}.")
+            self._set(**{name: np.broadcast_to(array, size)})
+
+    @property
+    def matrix(self) -> Array:
+        """The weights as neurons × inputs, however they were given."""
+        return np.atleast_2d(self.weights)
+
+    @property
+    def n_neurons(self) -> int:
+        """The number of neurons."""
+        return self.matrix.shape[0]
+
+    @property
+    def n_inputs(self) -> int:
+        """The dimension of the stimulus."""
+        return self.matrix.shape[1]
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        """One tuning curve per neuron."""
+        return self.tuning if isinstance(self.tuning, tuple) else (self.tuning,) * self.n_neurons
+
+    @property
+    def _layout(self) -> str:
+        return f"weights is {self.n_neurons} × {self.n_inputs} (neurons × inputs)"
+
+    def neuron(self, index: int) -> "Encoder":
+        """Return one neuron as an encoder of its own."""
+        return Encoder(
+            self.matrix[index] if self.n_inputs > 1 else self.matrix[index, 0],
+            self.curves[index],
+            noise=self.noise.neuron(index),
+            bias=self.bias[index],
+            input_noise=self.input_noise,
+            drive_noise=self.drive_noise[index],
+        )
+
+    @cached_property
+    def _shared_shape(self) -> tuple[Curve, Array, Array] | None:
+        """The one shape, amplitudes and baselines of curves that differ in nothing else."""
+        first, *others = (replace(curve, amplitude=1, baseline=0) for curve in self.curves)
+        if any(curve != first for curve in others):
+            return None
+        amplitudes, baselines = np.array([(c.amplitude, c.baseline) for c in self.curves]).T
+        return first, amplitudes, baselines
+
+    def activate(self, drive: Array, order: int = 0) -> Array:
+        """Return each neuron's f or a derivative, for drives with neurons on the last axis."""
+        if isinstance(self.tuning, Curve):
+            return self.tuning.derivative(drive, order)
+        if self._shared_shape:
+            curve, amplitudes, baselines = self._shared_shape
+            return amplitudes * curve.derivative(drive, order) + (0 if order else baselines)
+        columns = [curve.derivative(drive[..., i], order) for i, curve in enumerate(self.tuning)]
+        return np.stack(columns, axis=-1)
+
+    def rate(self, x: ArrayLike) -> Array:
+        """Return f(A x + b), without any noise, for one sample or one to a row.
+
+        The result has a last axis of neurons only if `weights` is a matrix.
+        """
+        return self._as_given(self.activate(self._inputs(x) @ self.matrix.T + self.bias))
+
+    def respond(self, x: ArrayLike, rng: Seed = None) -> Array:
+        """Draw a response to each sample, with input, drive and output noise."""
+        inputs, generator = self._inputs(x), checks.generator(rng)
+        if self.input_noise.any():
+            inputs = inputs + self.input_noise * generator.standard_normal(inputs.shape)
+        drive = inputs @ self.matrix.T + self.bias
+        if self.drive_noise.any():
+            drive += self.drive_noise * generator.standard_normal(drive.shape)
+        rate = self.noise.checked(self.activate(drive))
+        return self._as_given(self.noise.sample(rate, generator))
+
+    def _inputs(self, x: ArrayLike) -> Array:
+        inputs = checks.finite(x, "x")
+        if self.n_inputs == 1 and (inputs.ndim < 2 or inputs.shape[-1] != 1):
+            if inputs.ndim < 2 or self.weights.ndim == 0:
+                return inputs[..., None]
+        elif inputs.shape[-1:] == (self.n_inputs,):
+            return inputs
+        raise InputError(f"x has shape {inputs.shape}, but {self._layout}; give a sample to a row.")
+
+    def _as_given(self, values: Array) -> Array:
+        return values if self.weights.ndim == 2 else values[..., 0][()]
+
+    def __repr__(self) -> str:
+        if self.matrix.size == 1:
+            parts = [f"weight {self.matrix[0, 0]:.6g}", f"bias {self.bias[0]:.6g}"]
+        else:
+            parts = [f"{self.n_neurons} × {self.n_inputs} weights"]
+        kinds = ", ".join(sorted({type(curve).__name__ for curve in self.curves}))
+        parts += [repr(self.tuning) if isinstance(self.tuning, Curve) else f"{kinds} curves"]
+        parts += [repr(self.noise)]
+        for name, level in (("input", self.input_noise), ("drive", self.drive_noise)):
+            if level.any():
+                parts.append(f"{name} noise {'up to ' * bool(np.ptp(level))}{level.max():.6g}")
+        return f"Encoder({', '.join(parts)})"

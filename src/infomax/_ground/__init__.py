@@ -1,0 +1,1 @@
+"""Errors, input checks, results, progress and shared numerics. Knows nothing of neurons."""

@@ -1,0 +1,1 @@
+"""How much information a response carries. Knows nothing of optimisers."""

@@ -1,0 +1,16 @@
+"""Noise models: how a response scatters around its rate."""
+
+from ._counts import Binomial, Counts, NegativeBinomial, Poisson
+from ._gaussian import Gaussian, as_noise
+from ._noise import MODELS, Noise
+
+__all__ = [
+    "MODELS",
+    "Binomial",
+    "Counts",
+    "Gaussian",
+    "NegativeBinomial",
+    "Noise",
+    "Poisson",
+    "as_noise",
+]

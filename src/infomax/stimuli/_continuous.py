@@ -1,0 +1,153 @@
+"""Stimuli with a formula for their distribution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._ground import checks
+from .._ground.checks import Array
+from .._ground.errors import InputError
+from ._stimulus import Stimulus
+
+_NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
+
+
+def scipy_call(distribution: Any, method: str, *args: Any) -> Array:
+    """Call a frozen distribution's method, or its counterpart in SciPy's newer interface."""
+    name = method if hasattr(distribution, method) else _NEWER_NAMES[method]
+    with np.errstate(all="ignore"):
+        return np.asarray(getattr(distribution, name)(*args), dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution(Stimulus):
+    """A continuous SciPy distribution of one variable, frozen or of the newer kind."""
+
+    scipy: Any
+    dimension = 1
+    has_density = True
+
+    @cached_property
+    def mean(self) -> Array:
+        return scipy_call(self.scipy, "mean").reshape(1)
+
+    @cached_property
+    def covariance(self) -> Array:
+        return scipy_call(self.scipy, "var").reshape(1, 1)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        if hasattr(self.scipy, "rvs"):
+            return self.scipy.rvs(size=(count, 1), random_state=rng)
+        return self.scipy.sample((count, 1), rng=rng)
+
+    def logpdf(self, x: Array) -> Array:
+        return scipy_call(self.scipy, "logpdf", x[..., 0])
+
+    def cdf(self, x: Array) -> Array:
+        return scipy_call(self.scipy, "cdf", x)
+
+    def sf(self, x: Array) -> Array:
+        return scipy_call(self.scipy, "sf", x)
+
+    def ppf(self, q: Array) -> Array:
+        return scipy_call(self.scipy, "ppf", q)
+
+    def isf(self, q: Array) -> Array:
+        return scipy_call(self.scipy, "isf", q)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Stimulus):
+    """A normal distribution in any number of dimensions. The `covariance` may be singular."""
+
+    mean: Array = 0.0  # type: ignore[assignment]
+    covariance: Array = 1.0  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        mean = checks.finite(self.mean, "mean", [0, 1])
+        covariance = checks.covariance_matrix(self.covariance, "covariance")
+        if covariance.size == 1:
+            covariance = covariance * np.eye(mean.size)
+        if mean.ndim and len(mean) != len(covariance):
+            raise InputError(f"mean has {len(mean)} entries but covariance {len(covariance)} rows.")
+        self._set(mean=np.broadcast_to(mean, len(covariance)), covariance=covariance)
+
+    @cached_property
+    def factor(self) -> Array:
+        """A `dimension` × rank matrix L for which x = mean + L × a standard normal vector."""
+        scale = np.sqrt(np.diag(self.covariance))  # Judge the rank whatever the units.
+        safe = np.where(scale > 0, scale, 1)
+        variances, axes = np.linalg.eigh(self.covariance / np.outer(safe, safe))
+        kept = variances > 1e-14 * len(scale) * variances[-1]
+        return scale[:, None] * axes[:, kept] * np.sqrt(variances[kept])
+
+    @property
+    def has_density(self) -> bool:
+        return self.factor.shape[1] == self.dimension
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.standard_normal((count, self.factor.shape[1])) @ self.factor.T
+
+    def logpdf(self, x: Array) -> Array:
+        if not self.has_density:
+            return super().logpdf(x)
+        white = (x - self.mean) @ np.linalg.inv(self.factor).T
+        volume = np.linalg.slogdet(self.factor * np.sqrt(2 * np.pi))[1]
+        return -0.5 * np.einsum("...i,...i", white, white) - volume
+
+    @property
+    def _sd(self) -> float:
+        self._require_scalar()
+        return float(np.sqrt(self.covariance[0, 0]))
+
+    def cdf(self, x: Array) -> Array:
+        return ndtr((x - self.mean[0]) / self._sd)
+
+    def sf(self, x: Array) -> Array:
+        return ndtr((self.mean[0] - x) / self._sd)
+
+    def ppf(self, q: Array) -> Array:
+        return self.mean[0] + self._sd * ndtri(q)
+
+    def isf(self, q: Array) -> Array:
+        return self.mean[0] - self._sd * ndtri(q)
+
+
+@dataclass(frozen=True, eq=False)
+class Multivariate(Stimulus):
+    """A frozen SciPy distribution of several variables, such as `multivariate_t`.
+
+    Its `mean` and `covariance` are those of 100,000 draws.
+    """
+
+    scipy: Any
+
+    @cached_property
+    def _draws(self) -> Array:
+        return self.sample(100_000, rng=0)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._draws.mean(axis=0)
+
+    @cached_property
+    def covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self._draws.T))
+
+    @cached_property
+    def has_density(self) -> bool:
+        # Dirichlet and spherical laws have a density only on their own surface.
+        return type(self.scipy).__name__.startswith("multivariate_t") and (
+            Gaussian(0, self.scipy.shape).has_density  # type: ignore[arg-type]
+        )
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return np.reshape(self.scipy.rvs(size=count, random_state=rng), (count, -1)).astype(float)
+
+    def logpdf(self, x: Array) -> Array:
+        if not self.has_density:
+            return super().logpdf(x)
+        return np.reshape(self.scipy.logpdf(x.reshape(-1, self.dimension)), x.shape[:-1])

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings. Tests that ask for it skip where it is absent."""
+    folder = Path(os.environ.get("INFOMAX_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real recordings are absent; set INFOMAX_DATA")
+    return folder
