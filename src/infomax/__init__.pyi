@@ -18,8 +18,10 @@ from ._maximise.efficiency import Efficiency as Efficiency
 from ._maximise.efficiency import bin_recording as bin_recording
 from ._maximise.efficiency import efficiency as efficiency
 from ._maximise.ica import Reliability as Reliability
+from ._maximise.ica import Screening as Screening
 from ._maximise.ica import Unmixing as Unmixing
 from ._maximise.ica import ica as ica
+from ._maximise.ica import screen as screen
 from ._maximise.optimum import Optimum as Optimum
 from ._maximise.population import optimal_population as optimal_population
 from ._maximise.tuning import optimal_tuning as optimal_tuning
