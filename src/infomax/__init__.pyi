@@ -28,6 +28,7 @@ from ._maximise.tuning import optimal_tuning as optimal_tuning
 from ._measure.density import ResponseDensity as ResponseDensity
 from ._measure.density import response_density as response_density
 from ._measure.information import information as information
+from ._measure.physiology import SpecificInformation as SpecificInformation
 from ._measure.physiology import fisher_information as fisher_information
 from ._measure.physiology import stimulus_specific_information as stimulus_specific_information
 from .io.saved import load as load
