@@ -1,0 +1,11 @@
+from ._data import Data as Data
+from ._reading import read as read
+from ._tables import write_table as write_table
+from ._writing import write as write
+from .eeglab import read_eeglab as read_eeglab
+from .eeglab import write_eeglab as write_eeglab
+from .report import Section as Section
+from .report import write_picture as write_picture
+from .report import write_report as write_report
+from .saved import load as load
+from .saved import save as save

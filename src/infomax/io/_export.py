@@ -1,0 +1,141 @@
+"""Write recordings: FIF, EDF, BDF, BrainVision and EEGLAB."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._ground.checks import Array
+from .._ground.errors import InputError, require
+from ._data import Rows, Source, spans
+from ._recordings import edf_scale, raw_unit, read_edf, read_raw
+
+_MNE_TYPES = {"eog", "ecg", "emg", "stim"}
+
+
+def rewrite_edf(path: Path, original: Path, numbers: Sequence[int], values: Array) -> None:
+    """Copy an EDF file with new values in some signals. All else stays the same to the bit."""
+    edf = read_edf(original)
+    for number, column in zip(numbers, values.T, strict=True):
+        signal = edf.signals[number]
+        data = column / edf_scale(signal)
+        low, high = signal.physical_range
+        half_step = (high - low) / (signal.digital_max - signal.digital_min) / 2
+        fits = low - half_step < data.min() and data.max() < high + half_step
+        if not np.array_equal(column, signal.data * edf_scale(signal)):
+            signal.update_data(data.clip(low, high) if fits else data, keep_physical_range=fits)
+    edf.write(path)
+
+
+def _record_duration(length: int, sfreq: float, suffix: str) -> float:
+    """Find records that divide the recording exactly, so that it need not be padded."""
+    for samples in sorted(range(1, round(60 * sfreq) + 1), key=lambda n: abs(np.log(n / sfreq))):
+        if length % samples == 0 and len(repr(samples / sfreq)) <= 8:
+            return samples / sfreq
+    raise InputError(
+        f"A {suffix} file cannot hold exactly {length:,} samples at {sfreq:g} Hz; write FIF."
+    )
+
+
+def _write_edf(path: Path, raw: Any) -> None:
+    """Write EDF or BDF. MNE's own export pads to whole seconds and shares one range."""
+    import edfio
+
+    wide = path.suffix.lower() == ".bdf"
+    file_type, signal_type = (edfio.Bdf, edfio.BdfSignal) if wide else (edfio.Edf, edfio.EdfSignal)
+    sfreq, limit = raw.info["sfreq"], 2**23 if wide else 2**15
+    signals = []
+    for number, kind in enumerate(raw.get_channel_types()):
+        name, (unit, scale) = raw.ch_names[number], raw_unit(raw.info["chs"][number], kind)
+        if len(name) > 16 or not name.isascii():
+            raise InputError(
+                f"{path.suffix} names have 16 ASCII characters, unlike {name!r}; write FIF."
+            )
+        data = raw.get_data([number])[0] * scale
+        whole = np.all(data == np.round(data)) and np.abs(data).max() < limit
+        span = (-limit, limit - 1) if whole else None
+        unit = unit.replace("µ", "u")
+        signals.append(
+            signal_type(data, sfreq, label=name, physical_dimension=unit, physical_range=span)
+        )
+    marks = [
+        edfio.EdfAnnotation(mark["onset"] - raw.first_time, mark["duration"], mark["description"])
+        for mark in raw.annotations
+    ]
+    start = raw.info["meas_date"]
+    dated = start is not None and 1985 <= start.year <= 2084  # The years that EDF can hold.
+    file_type(
+        signals,
+        annotations=marks,
+        recording=edfio.Recording(startdate=start.date()) if dated else None,
+        starttime=start.time() if dated else None,
+        data_record_duration=_record_duration(raw.n_times, sfreq, path.suffix),
+    ).write(path)
+
+
+def _new_raw(
+    source: Source, kept: Sequence[int], changed: Sequence[int], merged: Rows, sfreq: float
+) -> Any:
+    """Make a recording of a table or an array, whose signals are taken as EEG in µV."""
+    import mne
+
+    columns = [source.columns[number] for number in kept]
+    types = [
+        column.type if column.type in _MNE_TYPES else "eeg" if number in changed else "misc"
+        for number, column in zip(kept, columns, strict=True)
+    ]
+    info = mne.create_info([column.name for column in columns], sfreq, types)
+    scales = [raw_unit(channel, kind)[1] for channel, kind in zip(info["chs"], types, strict=True)]
+    return mne.io.RawArray((np.asarray(merged) / scales).T, info, verbose="error")
+
+
+def _changed_raw(
+    original: Path, source: Source, kept: list[int], changed: list[int], merged: Rows, spool: Path
+) -> Any:
+    """Load a recording into the file `spool`, and put the new values in."""
+    raw = read_raw(original, preload=spool)
+    if raw.n_times != len(merged):
+        raise InputError(
+            f"{original.name} has channels that are sampled faster than those that were read, "
+            "which only EDF can hold side by side; write an .edf file."
+        )
+    if original.suffix.lower() == ".edf":  # MNE scales µV and mV, and takes any other unit as V.
+        scales = [1e6 if source.columns[number].unit == "µV" else 1 for number in changed]
+    else:
+        types = raw.get_channel_types()
+        scales = [raw_unit(raw.info["chs"][number], types[number])[1] for number in changed]
+    places = [kept.index(number) for number in changed]
+    for start, stop in spans(0, *merged.shape):
+        raw[changed, start:stop] = (merged[start:stop, places] / scales).T
+    return raw
+
+
+def write_recording(
+    path: Path,
+    source: Source,
+    kept: list[int],
+    changed: list[int],
+    merged: Rows,
+    sfreq: float,
+    original: Path | None,
+) -> None:
+    """Write `merged`, the `kept` columns of a file in which those numbered `changed` are new."""
+    suffix = path.suffix.lower()
+    require("mne", f"Writing {suffix} files")
+    if helper := {".vhdr": "pybv", ".set": "eeglabio"}.get(suffix):
+        require(helper, f"Writing {suffix} files")
+    # Beside the output, because the system's own scratch folder may be held in memory.
+    with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
+        if original:
+            raw = _changed_raw(original, source, kept, changed, merged, Path(folder) / "spool")
+        else:
+            raw = _new_raw(source, kept, changed, merged, sfreq)
+        if suffix == ".fif":
+            precision = "single" if raw.orig_format in ("single", "short") else "double"
+            raw.save(path, fmt=precision, verbose="error")
+        elif suffix in (".edf", ".bdf"):
+            _write_edf(path, raw)
+        else:
+            raw.export(path, verbose="error")
