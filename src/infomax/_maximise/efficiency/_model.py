@@ -1,0 +1,113 @@
+"""Fit a whole neuron to a recording, and predict each trial from the others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ..._ground.progress import Progress
+from ...noise import Counts, Noise
+from ...tuning import Spline, Staircase
+from ._curves import Fit, Trials
+from ._filter import Windows, fit_filter, project
+from ._noise import first_guess, fit_noise
+from ._scores import memory
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Model:
+    """A neuron fitted to a recording. Arrays have one entry per trial.
+
+    Attributes:
+        weights: With `bias`, gives the drive from the stimulus.
+        bias: See `weights`.
+        fit: The curve.
+        noises: The chosen noise, then the best of each other kind that was tried.
+        drive: Each trial's drive.
+        observed: Each trial's response, as a rate.
+        held_out: Each trial's rate, according to a fit that did not see it.
+        converged: Whether the weights settled.
+    """
+
+    weights: Array
+    bias: float
+    fit: Fit
+    noises: list[Noise]
+    drive: Array
+    observed: Array
+    held_out: Array
+    converged: bool
+
+    @property
+    def noise(self) -> Noise:
+        return self.noises[0]
+
+    def extreme(self, sign: int) -> tuple[float, float, float]:
+        """Return the peak (`sign` 1) or trough (−1), and its errors inwards and outwards.
+
+        It is read where the curve is most surely extreme, not where a few trials happen to be.
+        """
+        levels, errors = sign * self.fit.levels, self.fit.errors
+        surest = np.argmax(levels - 2 * errors)
+        beyond = (np.max(levels + errors) - levels[surest]) / 2
+        return float(sign * levels[surest]), errors[surest], max(errors[surest], beyond)
+
+    def encoder(self) -> Encoder:
+        """Return the neuron, with its curve kept between its trough and its peak."""
+        curve, ends = self.fit.curve, sorted(self.extreme(sign)[0] for sign in (-1, 1))
+        if isinstance(curve, Staircase):
+            curve = replace(curve, levels=np.clip(curve.levels, *ends))
+        elif isinstance(curve, Spline):
+            curve = replace(curve, values=np.clip(curve.values, *ends))
+        return Encoder(np.squeeze(self.weights), curve, noise=self.noise, bias=self.bias)
+
+
+def fit_model(
+    x: Array,
+    responses: Array,
+    noise: tuple[type[Noise], ...] | Noise,
+    block: int | None,
+    rng: np.random.Generator,
+    bar: Progress,
+) -> Model:
+    """Fit the weights, the curve and, where `noise` lists kinds, the noise."""
+    windows = Windows.of(x)
+    white, shrinkage = windows.white, windows.shrinkage
+    noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses)]
+    observed = responses / noises[0].mean(np.ones(1))
+    found = fit_filter(white, shrinkage, observed, noises[0])
+    for _ in range(0 if isinstance(noise, Noise) else 2):
+        assert not isinstance(noise, Noise)
+        curve, used = found.trials.best, noises[0]
+        rates = curve.curve(project(white, found.direction))
+        noises = fit_noise(noise, responses, rates, curve.parameters + found.parameters)
+        if noises[0] == used or not isinstance(used, Counts):  # Gaussian fits ignore the level.
+            break
+        found = fit_filter(white, shrinkage, observed, noises[0], found.direction)
+    direction, fit = found.direction, found.trials.best
+    drive = project(white, direction)
+    if len(direction) > 1 and drive @ (observed - observed.mean()) < 0:
+        direction, drive = -direction, -drive
+        fit = Trials(drive, observed, noises[0]).best
+
+    held_out = np.empty(len(x))
+    folds = _folds(len(x), block or memory(observed - fit.curve(drive)), rng)
+    for fold in range(FOLDS):
+        bar.update(fold + 1, "held-out fits")
+        unseen = folds == fold
+        # Starting from the full fit would leak the held-out trials into this one.
+        part = fit_filter(white[~unseen], shrinkage, observed[~unseen], noises[0])
+        held_out[unseen] = part.trials.best.curve(project(white[unseen], part.direction))
+    weights = windows.axes @ direction
+    bias = -float(weights @ windows.mean)
+    return Model(weights, bias, fit, noises, drive, observed, held_out, found.converged)
+
+
+def _folds(count: int, block: int, rng: np.random.Generator) -> Array:
+    """Deal runs of trials to the folds, so that few held-out trials have a twin in the fit."""
+    run = np.arange(count) // min(4 * block, count // (2 * FOLDS))
+    turns = np.tile(np.arange(FOLDS), (run[-1] // FOLDS + 1, 1))
+    return rng.permuted(turns, axis=1).ravel()[run]
