@@ -1,0 +1,46 @@
+"""One grid for tables and histograms of sources: fine in the core, and reaching every outlier."""
+
+import numpy as np
+
+from ..._ground.checks import Array
+from ._arrays import like
+from ._feed import Block
+
+_KNEE = 2.5
+"""Half of the cells lie within this distance of zero."""
+_SPAN = 0.4995
+"""Just under a half, so that no value can round into the next row."""
+
+
+def position(z: Block, cells: int, shift: float = 0.0) -> Block:
+    """Return where each value lies among the `cells` of its row, with the rows laid end to end.
+
+    The map is z / (knee + |z|): bounded, so nothing needs clipping, and fast on any processor.
+    """
+    place = abs(z)
+    place += _KNEE
+    place = z / place
+    place *= _SPAN * cells
+    place += like((np.arange(len(z))[:, None] + 0.5) * cells + shift, z)
+    return place
+
+
+def share_at(z: Array) -> Array:
+    """Return how far along the grid `z` lies, from 0 to 1."""
+    return 0.5 + _SPAN * z / (_KNEE + np.abs(z))
+
+
+def value_at(share: Array) -> Array:
+    """Invert `share_at`."""
+    u = np.clip((share - 0.5) / _SPAN, -0.9999, 0.9999)
+    return _KNEE * u / (1 - np.abs(u))
+
+
+def centres(cells: int) -> Array:
+    """Return the value in the middle of each cell."""
+    return value_at((np.arange(cells) + 0.5) / cells)
+
+
+def widths(cells: int) -> Array:
+    """Return the width of each cell, to first order about its middle."""
+    return (_KNEE + np.abs(centres(cells))) ** 2 / (_KNEE * _SPAN * cells)

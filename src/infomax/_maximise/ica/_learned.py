@@ -1,0 +1,95 @@
+"""A density that is learned from each source's histogram, and read from a table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..._ground.checks import Array
+from . import _grid, _spline
+from ._arrays import indices, like, look_up, namespace, tally
+from ._densities import Density
+from ._feed import Block, Sums
+
+_CELLS = 2048
+_DISTANCES = np.abs(_grid.centres(_spline.BINS))
+
+
+@dataclass(frozen=True, eq=False)
+class Learned(Density):
+    """A spline for each log-density, on sources that are scaled to a mean |y| of 1.
+
+    In float32 the score is that of the nearest cell, which is off by far less than sampling
+    error. In float64, tables and histograms are interpolated, so that the fit can converge fully.
+    """
+
+    name = "learned"
+    learned = True
+    coefficients: Array
+
+    @classmethod
+    def initial(cls, n_sources: int) -> Self:
+        return cls(np.zeros((n_sources, _spline.SIZE - 1)))
+
+    @cached_property
+    def _tables(self) -> dict[tuple[int, Any], Any]:
+        return {}
+
+    def __reduce__(self) -> tuple[type, tuple[Array]]:
+        return type(self), (self.coefficients,)  # Tables are cheaper to rebuild than to send.
+
+    def _table(self, order: int, y: Block) -> Any:
+        """Return the energy or a derivative in every cell, kept beside `y` for later tiles."""
+        key = order, y.dtype
+        if key not in self._tables:
+            functions = _spline.basis(_CELLS)[order]
+            table = self.coefficients @ functions[1:]
+            table += functions[0]
+            if order == 0:
+                table -= table.min(axis=1, keepdims=True)
+            self._tables[key] = like(table.ravel(), y)
+        return self._tables[key]
+
+    def _interpolated(self, order: int, index: Block, fraction: Block) -> Block:
+        table = self._table(order, fraction)
+        value = look_up(table, index)
+        return value + fraction * (look_up(table[1:], index) - value)
+
+    def energy(self, y: Block) -> Block:
+        return self._interpolated(0, *_between(y, _CELLS))
+
+    def terms(self, y: Block, slope: bool, statistics: bool) -> tuple[Block, Block, Sums]:
+        xp, size, sums = namespace(y), len(y) * _spline.BINS, {}
+        if y.dtype == xp.float32:
+            index = indices(_grid.position(y, _CELLS))
+            score = look_up(self._table(1, y), index)
+            if statistics:
+                sums["histogram"] = tally(index // (_CELLS // _spline.BINS), size)
+        else:
+            index, fraction = _between(y, _CELLS)
+            score = self._interpolated(1, index, fraction)
+            if statistics:
+                reach = 0.99 * float(_DISTANCES[0])
+                bins, upper = _between(xp.clip(y, -reach, reach), _spline.BINS)
+                sums["histogram"] = tally(bins, size, 1 - upper) + tally(bins + 1, size, upper)
+        return score, look_up(self._table(2, y), index) if slope else None, sums
+
+    def adapted(self, means: Sums, n_samples: int, rounding: Array) -> tuple[Self, Array]:
+        shares = means["histogram"].reshape(-1, _spline.BINS)
+        factors = 1 / (shares @ _DISTANCES)
+        shares = _spline.rescaled(shares, factors)
+        fit = _spline.fitted(self.coefficients, shares, n_samples, rounding * factors)
+        return type(self)(fit), factors
+
+    def arranged(self, order: Array, signs: Array) -> Self:
+        theta = self.coefficients[order]
+        return type(self)(np.where(signs[:, None] < 0, _spline.mirrored(theta), theta))
+
+
+def _between(y: Block, cells: int) -> tuple[Block, Block]:
+    """Return the cell whose centre is next below each value, and the way from there to the next."""
+    place = _grid.position(y, cells, shift=-0.5)
+    index = indices(place)
+    place -= namespace(y).floor(place)
+    return index, place

@@ -1,0 +1,76 @@
+"""The one pass over the data: a block of samples goes in, and small sums come out."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..._ground.checks import Array
+from ._arrays import double, is_on_cpu, like, namespace
+from ._feed import Block, Sums, add_up
+
+if TYPE_CHECKING:
+    from ._densities import Density
+
+_CPU_TILE = 2**17
+"""Numbers in a tile: few enough to stay in cache, enough that threads seldom meet at the GIL."""
+_GPU_TILE = 2**26
+_SHORTEST_TILE = 512
+
+
+def tile_length(block: Block, n_rows: int) -> int:
+    """Return how many samples of `n_rows` sources to work on at a time."""
+    return max((_CPU_TILE if is_on_cpu(block) else _GPU_TILE) // n_rows, _SHORTEST_TILE)
+
+
+def sources(unmixing: Array, block: Block, precise: bool, length: int = 0) -> Iterator[Block]:
+    """Yield `unmixing @ block` tile by tile, in float64 if `precise` and otherwise in float32."""
+    length = length or tile_length(block, len(unmixing))
+    matrix = like(unmixing, double(block[:1, :1]) if precise else block)
+    for start in range(0, block.shape[1], length):
+        tile = block[:, start : start + length]
+        yield matrix @ (double(tile) if precise else tile)
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Sums over samples of y = W x and its score ψ(y).
+
+    "moments" is Σ ψ(y) yᵀ. `curvature` adds Σ ψ′(y) (y²)ᵀ under that name, and `statistics` adds
+    whatever the density needs to adapt itself.
+    """
+
+    unmixing: Array
+    density: "Density"
+    precise: bool = False
+    curvature: bool = False
+    statistics: bool = False
+
+    def __call__(self, block: Block) -> Sums:
+        return add_up(map(self._tile, sources(self.unmixing, block, self.precise)))
+
+    def _tile(self, y: Block) -> Sums:
+        score, slope, sums = self.density.terms(y, self.curvature, self.statistics)
+        sums["moments"] = double(score @ y.T)
+        if self.curvature:
+            y *= y
+            sums["curvature"] = double(slope @ y.T)
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Energy:
+    """Sums each source's −log f′(y), without its constant, as "energy"."""
+
+    unmixing: Array
+    density: "Density"
+
+    def __call__(self, block: Block) -> Sums:
+        xp, tiles = namespace(block), sources(self.unmixing, block, precise=False)
+        energies = (self.density.energy(y) for y in tiles)
+        return add_up({"energy": xp.sum(e, axis=1, dtype=xp.float64)} for e in energies)
+
+
+def head(block: Block, share: float) -> Block:
+    """Return the first `share` of the block's samples."""
+    return block[:, : math.ceil(share * block.shape[1])]
