@@ -100,10 +100,10 @@ def reasons(source: Source) -> list[str]:
     found = [column.reason for column in source.columns]
     free = [number for number, reason in enumerate(found) if not reason]
     readable = [number for number in free if not source.columns[number].fault]
-    if source.kind in ("table", "array") and readable and len(free) > 1:
-        if source.n_rows >= len(free) or source.kind == "table":
-            for number, role in _roles_from_values(source, readable).items():
-                found[number] = role
+    upright = source.kind == "table" or (source.kind == "array" and source.n_rows >= len(free))
+    if upright and readable and len(free) > 1:
+        for number, role in _roles_from_values(source, readable).items():
+            found[number] = role
     others = []
     for number in free:
         column = source.columns[number]

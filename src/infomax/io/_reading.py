@@ -11,7 +11,7 @@ import numpy as np
 from .._ground import checks
 from .._ground.errors import InputError
 from ._arrays import open_array
-from ._columns import pick, reasons
+from ._columns import pick, plain_name, reasons
 from ._data import Data, Rows, Source
 from ._media import open_audio, open_image
 from ._recordings import open_edf, open_raw
@@ -162,3 +162,16 @@ def read(
         path=path,
         options=options,
     )
+
+
+def read_matching(path: str | os.PathLike[str], names: Sequence[str], **options: Any) -> Data:
+    """Read the channels that another file had: by name, or in order if they had only numbers."""
+    if all(name.isdigit() for name in names):
+        data = read(path, **options)
+        if len(data.names) == len(names) and set(data.names) != set(names):
+            return data
+    data = read(path, list(names), **options)
+    for wanted, found in zip(names, data.names, strict=True):
+        if plain_name(wanted) != plain_name(found):  # A number was taken as a position.
+            raise InputError(f"{data.path.name} has no channel named {wanted!r}.")
+    return data

@@ -101,7 +101,7 @@ def _fault(file: str, line: int, name: str, cell: str) -> str:
     if MISSING.fullmatch(cell):
         found = f"holds {cell!r} (a missing value, NaN or infinity)" if cell else "is empty"
         return f"{place} {found}; fill or delete that row, or choose other columns."
-    return f"{place} holds {cell[:40]!r}, not a number like the rest; mend it, or choose other columns."
+    return f"{place} holds {cell[:40]!r}, which is no number; mend it, or choose other columns."
 
 
 def _describe_other(
@@ -164,7 +164,7 @@ def _delimiter_for(path: Path) -> str:
 def _rewritten(
     lines: Sequence[str], layout: Layout, numbers: Sequence[int], values: Array, delimiter: str
 ) -> Iterator[str]:
-    """Yield the lines with the given columns' cells replaced, where their values differ."""
+    """Yield the lines with the given columns' cells replaced."""
     decimal = layout.decimal
     changes = {start: (stop, text) for start, stop, text in _body(lines, layout)[0]}
     line, rows = 0, iter(values)

@@ -1,0 +1,127 @@
+"""`infomax clean`: remove components from recordings."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import infomax as im
+
+from ._common import RESULT, Force, Json, claim, say, show
+from ._ica import Sfreq, Transpose, labels
+from ._options import Decimal, Variable
+
+_RECORDINGS = (".edf", ".bdf", ".fif", ".gz", ".vhdr", ".set")
+# Ogg would lose a little more at each writing.
+_DEFAULTS = {".ogg": ".wav", ".h5": ".npy", ".hdf5": ".npy", ".zarr": ".npy"}
+
+
+def _components(text: str) -> list[int]:
+    """Read "0,3,5-7"."""
+    numbers = set[int]()
+    for part in [] if text.strip().lower() == "none" else text.replace(",", " ").split():
+        found = re.fullmatch(r"(?:IC)?(\d{1,5})(?:-(\d{1,5}))?", part, re.ASCII | re.I)
+        if not found or int(found[2] or found[1]) < int(found[1]):
+            raise im.InputError(f"--remove needs numbers such as 0,3,5-7, or none, not {text!r}.")
+        numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return sorted(numbers)
+
+
+def _targets(files: list[Path], out: Path, wanted: str | None) -> list[Path]:
+    """Return the file that each input becomes."""
+    asked = wanted and f".{wanted.lower().lstrip('.')}"
+    if asked and asked not in im.io.WRITABLE:
+        raise im.InputError(f"Unknown --format {wanted}; choose from {', '.join(im.io.WRITABLE)}.")
+    if re.fullmatch(r"\.[a-z]\w*", out.suffix.lower()) and not out.is_dir():
+        if len(files) > 1:
+            raise im.InputError(f"Several files cannot all become {out}; give --out a folder.")
+        if asked and asked != out.suffix.lower():
+            raise im.InputError(f"--out {out} is not of --format {wanted}; drop one of the two.")
+        return [out]
+    targets = []
+    for file, label in zip(files, labels(files), strict=True):
+        own = file.suffix.lower()
+        suffix = asked or (".fif" if own in _RECORDINGS else _DEFAULTS.get(own, own))
+        # MNE warns of any FIF file whose name does not end like this.
+        targets.append(out / f"{label}-clean{'_raw' * (suffix == '.fif')}{suffix}")
+    return targets
+
+
+def _written(target: Path) -> list[Path]:
+    """Return the files that writing `target` replaces."""
+    if target.suffix.lower() == ".vhdr":
+        return [target.with_suffix(suffix) for suffix in (".vhdr", ".vmrk", ".eeg")]
+    return [target]
+
+
+def _load(path: Path) -> "im.Unmixing":
+    path = path / RESULT if path.is_dir() else path
+    if path.suffix.lower() not in (".npz", ".mat") or not path.exists():
+        raise im.InputError(f"{path} is no saved fit; first give the --out folder of infomax ica.")
+    fit = im.io.read_eeglab(path) if path.suffix.lower() == ".mat" else im.load(path)
+    if not isinstance(fit, im.Unmixing):
+        raise im.InputError(f"{path} holds {type(fit).__name__}, not a fit of infomax ica.")
+    return fit
+
+
+def clean(
+    fit: Annotated[
+        Path, typer.Argument(metavar="FIT", help="The folder or result.npz from infomax ica.")
+    ],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The runs to clean.")],
+    remove: Annotated[
+        list[str],
+        typer.Option(metavar="0,3", help="The components to remove, as in the report, or none."),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="PATH", help="A folder, or one file whose suffix sets the format."),
+    ],
+    file_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="SUFFIX",
+            help="fif, edf, bdf, vhdr, set, csv, tsv, txt, npy, npz, mat, wav, flac or ogg. "
+            "By default recordings become FIF, and other files keep their format.",
+        ),
+    ] = None,
+    sfreq: Sfreq = None,
+    variable: Variable = None,
+    decimal: Decimal = None,
+    transpose: Transpose = False,
+    json: Json = False,
+    force: Force = False,
+) -> None:
+    """Remove components from recordings, with a saved fit.
+
+    Channels are matched by name. Length, offsets, annotations, and the columns and channels
+    that were not fitted stay as they are.
+
+    \b
+    Examples:
+      infomax clean fit run1.edf run2.edf --remove 0,3 --out cleaned
+      infomax clean fit run1.edf --remove 0 --out run1-clean.edf
+      infomax clean fit eeg.csv --remove 1 --out eeg-clean.csv
+    """
+    components = _components(",".join(remove))
+    unmixing = _load(fit)
+    targets = _targets(files, out, file_format)
+    claim((path for target in targets for path in _written(target)), force)
+    for target in targets:
+        if any(target.exists() and file.exists() and target.samefile(file) for file in files):
+            raise im.InputError(f"{target} is an input, which is never overwritten; change --out.")
+    options = {"variable": variable, "decimal": decimal, "transpose": transpose, "sfreq": sfreq}
+    records = []
+    for file, target in zip(files, targets, strict=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        left = im.io.clean(unmixing, file, target, components, **options).n_left_out
+        records.append({"file": file, "out": target, "removed": components, "unchanged": left})
+        if not json:
+            removed = ", ".join(map(str, components)) or "none"
+            say(f"Wrote {target}; components removed: {removed}.")
+            if left and components:
+                say(f"  {left:,} samples of glitches or padding stay as they were.")
+    if json:
+        show({"files": records}, json)

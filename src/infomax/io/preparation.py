@@ -1,0 +1,248 @@
+"""Get recordings ready for ICA: screen them, high-pass each good stretch alone, and join them."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from .._ground import checks
+from .._ground.checks import Array
+from .._ground.errors import InputError, require
+from .._maximise.ica import Screening, Unmixing, screen
+from ._data import Data, Rows, spans
+
+_HIGHPASS = 1.0
+_MEMORY_VALUES = 1 << 25
+_EXCERPT_VALUES = 1 << 23
+_CHUNK_VALUES = 1 << 22
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Rows [start, stop) of one run, which begins at row `offset` of the joined data."""
+
+    values: Any
+    start: int
+    stop: int
+    offset: int
+    shift: Array | float = 0.0
+
+
+def _lowpass_kernel(highpass: float, sfreq: float) -> Array:
+    """Return the complement of MNE's default high-pass, a Hamming-windowed sinc."""
+    transition = min(max(highpass / 4, 2), highpass)
+    half = round(3.3 * sfreq / transition) // 2
+    cutoff = (highpass - transition / 2) / sfreq
+    kernel = np.sinc(2 * cutoff * np.arange(-half, half + 1)) * np.hamming(2 * half + 1)
+    return kernel / kernel.sum()
+
+
+def _highpassed(stretch: _Stretch, kernel: Array, start: int, stop: int) -> Array:
+    """Filter some rows exactly as the whole stretch would be, with its two ends mirrored."""
+    half = len(kernel) // 2
+    first, last = max(start - half, stretch.start), min(stop + half, stretch.stop)
+    margins = (half - (start - first), half - (last - stop))
+    block = np.pad(np.asarray(stretch.values[first:last], float).T, ((0, 0), margins), "symmetric")
+    block -= block[:, :1].copy()  # So that a flat channel gives exactly zero.
+    size = fft.next_fast_len(block.shape[1], real=True)
+    spectrum = fft.rfft(block, size, workers=-1) * fft.rfft(kernel, size)
+    slow = fft.irfft(spectrum, size, workers=-1)[:, 2 * half : block.shape[1]]
+    return (block[:, half : block.shape[1] - half] - slow).T
+
+
+def _join(
+    stretches: Sequence[_Stretch], kernel: Array | None, fill: Array, start: int, stop: int
+) -> Array:
+    """Return rows of the joined data, with `fill` between the stretches."""
+    block = np.tile(fill, (stop - start, 1))
+    for stretch in stretches:
+        first = max(start - stretch.offset, stretch.start)
+        last = min(stop - stretch.offset, stretch.stop)
+        if first < last:
+            block[first + stretch.offset - start : last + stretch.offset - start] = (
+                stretch.values[first:last] + stretch.shift
+                if kernel is None
+                else _highpassed(stretch, kernel, first, last)
+            )
+    return block
+
+
+def screened(data: Data, bad: Array | None = None) -> Screening:
+    """Screen a file's values; `bad` holds [start, stop) rows."""
+    mask = np.zeros(len(data.values), bool)
+    for start, stop in () if bad is None else bad:
+        mask[start:stop] = True
+    try:
+        return screen(data.values, mask)
+    except InputError as error:
+        raise InputError(f"{data.path.name}: {error}") from error
+
+
+def mean_of(values: Any, stretches: Array) -> Array:
+    """Return each channel's mean over the [start, stop) stretches."""
+    total = np.zeros(values.shape[1])
+    for stretch in stretches:
+        for start, stop in spans(stretch[0], stretch[1], len(total)):
+            total += values[start:stop].sum(axis=0, dtype=float)
+    return total / max(np.diff(stretches).sum(), 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared:
+    """Recordings joined end to end, and ready for `ica(..., bad=screening)`.
+
+    Attributes:
+        values: Samples × channels, read and filtered when sliced.
+        screening: What to leave out of the fit, and each channel's rounding step.
+        highpass: The filter's edge in Hz, or 0 if there is none.
+        runs: What was read from each file.
+        kept: For each run, the [start, stop) rows that are not left out.
+    """
+
+    values: Rows
+    screening: Screening
+    highpass: float
+    runs: tuple[Data, ...]
+    kept: tuple[Array, ...]
+
+    @contextmanager
+    def stored(self, folder: Path | None = None) -> Iterator[Any]:
+        """Yield the values filtered once for all: in memory, or if long in a scratch file."""
+        if np.prod(self.values.shape) <= _MEMORY_VALUES:
+            yield np.asarray(self.values)
+        elif not self.highpass:
+            yield self.values
+        else:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                # Written, not mapped, so that a full disk is an error rather than a crash.
+                for start, stop in spans(0, *self.values.shape):
+                    file.write(self.values[start:stop].astype(np.float32))
+                file.flush()
+                yield np.memmap(file, np.float32, "r", shape=self.values.shape)
+
+    @contextmanager
+    def distributed(self, scheduler: str) -> Iterator[Any]:
+        """Connect to a Dask scheduler, and yield an array that its workers read and filter."""
+        client = require("distributed", "A cluster").Client
+        dask_array = require("dask.array", "A cluster")
+        chunks = (max(_CHUNK_VALUES // self.values.shape[1], 1), -1)
+        try:
+            connection = client(scheduler, timeout=_CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+        with connection:
+            if not connection.nthreads():
+                raise InputError(f"The scheduler at {scheduler} has no workers; start some first.")
+            yield dask_array.from_array(self.values, chunks, name=False, meta=np.empty((0, 0)))
+
+    @property
+    def excerpt_start(self) -> int:
+        """The row at which `excerpt` starts: 0, or in a long recording the first that is kept."""
+        long = np.prod(self.values.shape) > _EXCERPT_VALUES
+        return int(self.screening.kept[0, 0]) if long else 0
+
+    @cached_property
+    def excerpt(self) -> Array:
+        """All of the values, or as many from the start as pictures and suggestions need."""
+        start = self.excerpt_start
+        return self.values[start : start + _EXCERPT_VALUES // self.values.shape[1]]
+
+    def sources(self, fit: Unmixing) -> Rows:
+        """Return the sources of every sample, unfiltered, about each run's own mean."""
+        offsets = np.cumsum([0, *(len(run.values) for run in self.runs)])
+        whole = [
+            _Stretch(run.values, 0, len(run.values), offset, -mean_of(run.values, kept))
+            for run, kept, offset in zip(self.runs, self.kept, offsets, strict=False)
+        ]
+        centred = partial(_join, whole, None, np.zeros(fit.n_channels))
+        shape = (len(self.values), fit.n_components)
+        return Rows(lambda start, stop: centred(start, stop) @ fit.unmixing.T, shape)
+
+
+def _check_runs(runs: Sequence[Data]) -> None:
+    if not runs:
+        raise InputError("Give at least one recording.")
+    for run in runs:
+        name, (n_samples, n_channels) = run.path.name, run.values.shape
+        if run.kind == "image":
+            raise InputError(f"{name} is a picture, not a recording; cut it into patches first.")
+        if n_channels < 2:
+            raise InputError(f"{name} has one channel, and unmixing needs at least two.")
+        if n_samples <= n_channels:
+            fix = "pass --transpose" if run.kind == "array" else "transpose it"
+            raise InputError(
+                f"{name} has too few samples: {n_samples} rows of {n_channels} channels. "
+                f"If its rows are the channels, {fix}."
+            )
+        if n_channels != len(runs[0].names) or run.sfreq != runs[0].sfreq:
+            raise InputError(
+                f"{name} and {runs[0].path.name} differ in their channels or sampling rate, "
+                "so they cannot be joined; fit each alone with --each."
+            )
+
+
+def _edge(first: Data, highpass: float | None) -> float:
+    if highpass is None:
+        highpass = _HIGHPASS if first.sfreq and first.kind != "audio" else 0
+    highpass = float(checks.non_negative(highpass, "highpass", [0]))
+    if highpass and not first.sfreq:
+        raise InputError(f"Filtering {first.path.name} needs its sampling rate; pass --sfreq.")
+    if highpass and first.sfreq and not first.sfreq / 1e6 < highpass < first.sfreq / 4:
+        raise InputError(
+            f"A high-pass at {highpass:g} Hz does not suit a sampling rate of {first.sfreq:g} Hz; "
+            "change --highpass, or pass 0 for none."
+        )
+    return highpass
+
+
+def _joined(parts: Sequence[Screening], offsets: Array) -> Screening:
+    stretches: dict[str, Any] = {
+        cause: np.vstack(
+            [getattr(part, cause) + at for part, at in zip(parts, offsets, strict=False)]
+        )
+        for cause in ("glitches", "constant", "bad")
+    }
+    return dataclasses.replace(
+        parts[0],
+        n_samples=int(offsets[-1]),
+        rounding=np.max([part.rounding for part in parts], axis=0),
+        flat=np.array(sorted(set.intersection(*(set(part.flat) for part in parts))), int),
+        **stretches,
+    )
+
+
+def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepared:
+    """Find glitches and padding, then filter each good stretch alone, so that none is smeared.
+
+    Args:
+        runs: One recording from `read`, or several with the same channels in the same order.
+        highpass: The edge of a zero-phase filter in Hz, or 0 for none. By default it is 1 Hz if
+            the sampling rate is known, except for sound. Unfiltered runs are moved to the mean
+            of the first.
+    """
+    runs = (runs,) if isinstance(runs, Data) else tuple(runs)
+    _check_runs(runs)
+    highpass = _edge(runs[0], highpass)
+    parts = [screened(run, run.bad) for run in runs]
+    offsets = np.cumsum([0, *(len(run.values) for run in runs)])
+    width = len(runs[0].names)
+    kernel = _lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None
+    means = [
+        np.zeros(width) if highpass else mean_of(run.values, part.kept)
+        for run, part in zip(runs, parts, strict=True)
+    ]
+    stretches = [
+        _Stretch(run.values, int(start), int(stop), int(offset), means[0] - mean)
+        for run, part, mean, offset in zip(runs, parts, means, offsets, strict=False)
+        for start, stop in part.kept
+    ]
+    values = Rows(partial(_join, stretches, kernel, means[0]), (int(offsets[-1]), width))
+    return Prepared(values, _joined(parts, offsets), highpass, runs, tuple(p.kept for p in parts))
