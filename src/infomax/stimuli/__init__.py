@@ -3,7 +3,9 @@
 from ._combined import Independent, Mixture
 from ._continuous import Distribution, Gaussian, Multivariate
 from ._convert import as_stimulus
-from ._points import Discrete, Samples
+from ._points import Discrete
+from ._samples import Samples
+from ._scalar import Piecewise
 from ._stimulus import Stimulus
 
 __all__ = [
@@ -13,6 +15,7 @@ __all__ = [
     "Independent",
     "Mixture",
     "Multivariate",
+    "Piecewise",
     "Samples",
     "Stimulus",
     "as_stimulus",

@@ -10,6 +10,8 @@ from scipy.special import logsumexp
 from .._ground import checks
 from .._ground.checks import Array
 from .._ground.errors import InputError
+from ._continuous import Gaussian
+from ._scalar import least
 from ._stimulus import Stimulus
 
 
@@ -62,6 +64,18 @@ class Mixture(Stimulus):
         draws = [part._draw(share, rng) for part, share in parts if share]
         return rng.permutation(np.vstack([np.empty((0, self.dimension)), *draws]))
 
+    @cached_property
+    def landmarks(self) -> Array:
+        return np.unique(np.concatenate([part.landmarks for part in self.components]))
+
+    def parts(self) -> list[tuple[float, Stimulus]]:
+        pairs = zip(self.weights, self.components, strict=True)
+        return [(weight * share, part) for weight, whole in pairs for share, part in whole.parts()]
+
+    def _project(self, weights: Array, shift: float) -> Stimulus | None:
+        parts = tuple(filter(None, (part._project(weights, shift) for part in self.components)))
+        return Mixture(parts, self.weights) if len(parts) == len(self.components) else None
+
     def logpdf(self, x: Array) -> Array:
         logs = np.stack([part.logpdf(x) for part in self.components], axis=-1)
         return logsumexp(logs + np.log(self.weights), axis=-1)
@@ -73,31 +87,10 @@ class Mixture(Stimulus):
         return self._average(lambda part: part.sf(x))
 
     def ppf(self, q: Array) -> Array:
-        return _least([part.ppf(q) for part in self.components], lambda x: self.cdf(x) >= q)
+        return least([part.ppf(q) for part in self.components], lambda x: self.cdf(x) >= q)
 
     def isf(self, q: Array) -> Array:
-        return _least([part.isf(q) for part in self.components], lambda x: self.sf(x) <= q)
-
-
-def _least(candidates: list[Array], reached: Callable[[Array], Array]) -> Array:
-    """Return the least x among the span of `candidates` at which `reached` holds.
-
-    Bisecting the order of floats, not their values, lands exactly on atoms at any scale.
-    """
-
-    def flip(bits: Array) -> Array:
-        return np.where(bits < 0, np.iinfo(np.int64).min - np.minimum(bits, -1), bits)
-
-    ends = np.stack([np.min(candidates, axis=0), np.max(candidates, axis=0)])
-    low, high = flip((ends + 0.0).view(np.int64))
-    while (low < high).any():
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        there = reached(flip(middle).view(float))
-        low, high = (
-            np.where(there, low, np.minimum(middle + 1, high)),
-            np.where(there, middle, high),
-        )
-    return flip(high).view(float)
+        return least([part.isf(q) for part in self.components], lambda x: self.sf(x) <= q)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +130,17 @@ class Independent(Stimulus):
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return np.hstack([source._draw(count, rng) for source in self.sources]) @ self.mixing.T
+
+    def _project(self, weights: Array, shift: float) -> Stimulus | None:
+        gains = weights @ self.mixing
+        used = [(gain, source) for gain, source in zip(gains, self.sources, strict=True) if gain]
+        if len(used) == 1:
+            return used[0][1].project(used[0][0], shift)
+        if not all(isinstance(source, Gaussian) for _, source in used):
+            return None
+        mean = sum(gain * source.mean[0] for gain, source in used)
+        variance = sum(gain**2 * source.covariance[0, 0] for gain, source in used)
+        return Gaussian(np.array(mean + shift), np.array(variance))
 
     def logpdf(self, x: Array) -> Array:
         if not self.has_density:

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from .._ground import checks
 from .._ground.checks import Array
 from .._ground.errors import InputError
+from ._points import Discrete
 from ._stimulus import Stimulus
 
 _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
@@ -86,7 +87,19 @@ class Gaussian(Stimulus):
 
     @property
     def has_density(self) -> bool:
+        if self.dimension == 1:
+            return bool(self.covariance[0, 0] > 0)
         return self.factor.shape[1] == self.dimension
+
+    def parts(self) -> list[tuple[float, Stimulus]]:
+        return [(1.0, self if self.covariance.any() else Discrete(self.mean[None]))]
+
+    def _project(self, weights: Array, shift: float) -> Stimulus:
+        variance = weights @ self.covariance @ weights
+        # Along a direction that a singular covariance lacks, only rounding is left.
+        if variance <= 1e-15 * (np.abs(weights) @ np.abs(self.covariance) @ np.abs(weights)):
+            variance = 0.0
+        return Gaussian(weights @ self.mean + shift, variance)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return self.mean + rng.standard_normal((count, self.factor.shape[1])) @ self.factor.T
@@ -94,20 +107,23 @@ class Gaussian(Stimulus):
     def logpdf(self, x: Array) -> Array:
         if not self.has_density:
             return super().logpdf(x)
+        if self.dimension == 1:
+            white = (x[..., 0] - self.mean[0]) / self._sd
+            return -0.5 * white * white - np.log(self._sd * np.sqrt(2 * np.pi))
         white = (x - self.mean) @ np.linalg.inv(self.factor).T
         volume = np.linalg.slogdet(self.factor * np.sqrt(2 * np.pi))[1]
         return -0.5 * np.einsum("...i,...i", white, white) - volume
 
-    @property
+    @cached_property
     def _sd(self) -> float:
         self._require_scalar()
         return float(np.sqrt(self.covariance[0, 0]))
 
     def cdf(self, x: Array) -> Array:
-        return ndtr((x - self.mean[0]) / self._sd)
+        return ndtr((x - self.mean[0]) / self._sd) if self._sd else 1.0 * (x >= self.mean[0])
 
     def sf(self, x: Array) -> Array:
-        return ndtr((self.mean[0] - x) / self._sd)
+        return ndtr((self.mean[0] - x) / self._sd) if self._sd else 1.0 * (x < self.mean[0])
 
     def ppf(self, q: Array) -> Array:
         return self.mean[0] + self._sd * ndtri(q)
@@ -137,12 +153,24 @@ class Multivariate(Stimulus):
     def covariance(self) -> Array:
         return np.atleast_2d(np.cov(self._draws.T))
 
+    @property
+    def _is_student(self) -> bool:
+        return type(self.scipy).__name__.startswith("multivariate_t")
+
     @cached_property
     def has_density(self) -> bool:
         # Dirichlet and spherical laws have a density only on their own surface.
-        return type(self.scipy).__name__.startswith("multivariate_t") and (
-            Gaussian(0, self.scipy.shape).has_density  # type: ignore[arg-type]
-        )
+        return self._is_student and Gaussian(self.scipy.loc, self.scipy.shape).has_density
+
+    def _project(self, weights: Array, shift: float) -> Stimulus | None:
+        from scipy import stats
+
+        if not self._is_student:
+            return None
+        normal = Gaussian(self.scipy.loc, self.scipy.shape)._project(weights, shift)
+        if not normal.has_density:
+            return normal
+        return Distribution(stats.t(self.scipy.df, normal.mean[0], normal.covariance[0, 0] ** 0.5))
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return np.reshape(self.scipy.rvs(size=count, random_state=rng), (count, -1)).astype(float)

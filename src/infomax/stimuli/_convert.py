@@ -7,7 +7,8 @@ import numpy as np
 from .._ground.errors import InputError
 from ._combined import Independent, Mixture
 from ._continuous import Distribution, Gaussian, Multivariate, scipy_call
-from ._points import Discrete, Samples
+from ._points import Discrete
+from ._samples import Samples
 from ._stimulus import Stimulus
 
 _NEGLIGIBLE = 1e-15

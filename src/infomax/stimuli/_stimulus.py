@@ -1,11 +1,17 @@
 """What every stimulus provides."""
 
+from functools import cached_property
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._ground import checks
 from .._ground.checks import Array, Seed
 from .._ground.errors import InputError
 from .._ground.frozen import Frozen
+
+# Landmarks cut each tail at these probabilities. What lies beyond the last is left out.
+_TAILS = np.array([1e-14, 1e-10, 1e-7, 1e-5, 1e-3, 0.02, 0.15])
 
 
 class Stimulus(Frozen):
@@ -61,6 +67,31 @@ class Stimulus(Frozen):
     def isf(self, q: Array) -> Array:
         """Return the least x with `sf`(x) ≤ q."""
         return self.ppf(1 - np.asarray(q))
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """Sorted points that span the distribution and include any known jump of its density."""
+        ends = self.ppf(np.r_[0, _TAILS, 0.5]), self.isf(np.r_[0, _TAILS])
+        points = np.concatenate(ends)
+        return np.unique(points[np.isfinite(points)])
+
+    def parts(self) -> list[tuple[float, "Stimulus"]]:
+        """Return the shares and parts of this mixture, none of which is a mixture or samples."""
+        return [(1.0, self)]
+
+    def project(self, weights: ArrayLike, shift: float = 0.0) -> "Stimulus | None":
+        """Return the distribution of `weights` · x + `shift`, or None if it has no formula."""
+        from ._points import Discrete  # It derives from this class.
+
+        vector = np.atleast_1d(np.asarray(weights, dtype=float))
+        return self._project(vector, shift) if vector.any() else Discrete(np.array([shift]))
+
+    def _project(self, weights: Array, shift: float) -> "Stimulus | None":
+        from ._scalar import Affine
+
+        if self.dimension > 1:
+            return None
+        return self if (weights[0], shift) == (1, 0) else Affine(self, float(weights[0]), shift)
 
     def _not_scalar(self) -> InputError:
         return InputError(f"This needs a stimulus of one dimension, but it has {self.dimension}.")

@@ -1,0 +1,81 @@
+"""The verb `information`."""
+
+from .._encoder import Encoder
+from .._ground import checks
+from .._ground.checks import Seed
+from .._ground.errors import InputError
+from .._ground.results import Information
+from ..stimuli import Stimulus, as_stimulus
+from .neuron.measure import neuron_information
+
+_EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
+_APPROXIMATE = ("small-noise", "second-order", "peaked")
+
+
+def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
+    """Return `stimulus` as a `Stimulus` that fits `encoder`, or say why it does not."""
+    if not isinstance(encoder, Encoder):
+        raise InputError(
+            f"encoder must be an im.Encoder, not {type(encoder).__name__}; "
+            'build one as in im.Encoder(2.0, "logistic", noise=0.05).'
+        )
+    law = as_stimulus(stimulus)
+    if law.dimension != encoder.n_inputs:
+        raise InputError(
+            f"The stimulus has {law.dimension} dimensions, but the encoder takes "
+            f"{encoder.n_inputs} inputs. Give samples one to a row, and weights as neurons × inputs."
+        )
+    return law
+
+
+def information(
+    encoder: Encoder,
+    stimulus: object,
+    *,
+    method: str = "auto",
+    precision: float | None = None,
+    about: object = None,
+    rng: Seed = 0,
+    progress: bool | None = None,
+) -> Information:
+    """Measure the mutual information between a stimulus and an encoder's response.
+
+    Args:
+        encoder: One neuron or many.
+        stimulus: A SciPy distribution, an object of `im.stimuli`, or an array or data frame with
+            one sample to a row, which stands for the distribution that it was drawn from.
+        method: "auto" gives the true information by the best of "closed-form", "quadrature" and
+            "monte-carlo". The approximations are "small-noise", "second-order" and "peaked".
+        precision: The largest `error` to accept, in bits. Not for approximations.
+        about: The point about which "peaked" expands: "mean" (the default), "mode" or a value.
+        rng: A seed or generator, for the methods that draw random numbers.
+        progress: Whether to show a bar on long runs. By default, on a terminal or in a notebook.
+
+    Returns:
+        The information in bits, with its error and 95% bounds.
+
+    Raises:
+        InputError: If the stimulus does not fit the encoder, or the method does not apply.
+    """
+    law = checked_stimulus(encoder, stimulus)
+    checks.choice(method, "method", _EXACT + _APPROXIMATE)
+    generator = checks.generator(rng)
+    if about is not None and method != "peaked":
+        raise InputError(f'about= is only for method="peaked", but method is {method!r}.')
+    if method in _APPROXIMATE:
+        from .expansions import approximate
+
+        if precision is not None:
+            raise InputError(f"The {method} approximation takes no precision; leave it out.")
+        return approximate(encoder, law, method, about=about, rng=generator)
+    if precision is not None:
+        precision = checks.positive(precision, "precision")
+    if encoder.n_neurons == 1 and method in ("auto", "quadrature"):
+        result = neuron_information(encoder, law, precision)
+        if result is not None:
+            return result
+    from .population import population_information
+
+    return population_information(
+        encoder, law, method=method, precision=precision, rng=generator, progress=progress
+    )

@@ -1,0 +1,111 @@
+"""One neuron's information, given the distribution of its drive."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
+from ...noise import Gaussian as GaussianNoise
+from ...stimuli import Discrete, Gaussian, Mixture, Piecewise, Stimulus
+from ...tuning import Linear
+from .channel import Channel
+from .drive import expectation
+from .rates import rates_of
+from .response import Response
+
+_FEW = 200  # Values of a discrete drive, for which a table would be no quicker.
+
+
+def drive_noise(encoder: Encoder) -> float:
+    """Return the deviation of all the noise that reaches one neuron's drive."""
+    return float(
+        np.hypot.reduce(np.r_[encoder.matrix[0] * encoder.input_noise, encoder.drive_noise])
+    )
+
+
+def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
+    """Return the distribution of x plus Gaussian noise, and the error in its probabilities."""
+    if not sd:
+        return law, 0.0
+    parts = law.parts()
+    normal = [part for _, part in parts if isinstance(part, Gaussian)]
+    if len(normal) == len(parts):
+        wider = tuple(Gaussian(part.mean, part.covariance + sd**2) for part in normal)
+        return Mixture(wider, np.array([share for share, _ in parts])), 0.0
+    channel = Channel(GaussianNoise(sd))
+    response = Response(rates_of(law, Linear(), channel, tol), channel)
+    panels, error, values = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
+    order = np.argsort(panels.low)
+    series = (values @ TO_LEGENDRE * panels.width[:, None])[order]
+    table = Piecewise(sd * np.r_[panels.low[order], panels.high.max()], series)
+    return table, float(error.sum() + response.rates.errors[0])
+
+
+class Neuron:
+    """The chain x → rate → response, in which I(x; n) = I(rate; n) − I(rate; n | x).
+
+    The last term is what the response tells of the noise in the drive, and is 0 without any.
+    """
+
+    def __init__(self, encoder: Encoder, drive: Stimulus, tol: float) -> None:
+        self.drive, self.curve, self.tol = drive, encoder.curves[0], tol
+        self.channel = Channel(encoder.noise.neuron(0))
+        self.sd = drive_noise(encoder)
+        self.noisy_drive, self._blur_error = blurred(drive, self.sd, tol / 10)
+        rates = rates_of(self.noisy_drive, self.curve, self.channel, tol)
+        self.response = Response(rates, self.channel)
+
+    def information(self) -> tuple[float, float]:
+        """Return the information and its error."""
+        (total,), (error,) = self.response.information(3 * self.tol)
+        if not self.sd:
+            return float(total), float(error)
+        wasted, table_error, edges = self.wasted
+        mean, mean_error = expectation(self.drive, wasted, edges, self.tol)
+        return float(total - mean), float(error + self._blur_error + table_error + mean_error)
+
+    def _wasted_at(self, drives: Array) -> tuple[Array, Array]:
+        noise = Gaussian(np.zeros(1), np.array(self.sd**2))
+        tol = 30 * self.tol
+        rates = rates_of(noise, self.curve, self.channel, tol, drives)
+        return Response(rates, self.channel).information(tol)
+
+    @cached_property
+    def wasted(self) -> tuple[Callable[[Array], Array], float, Array]:
+        """I(rate; n | drive) as a function, the error of its mean, and where it may jump."""
+        parts = [part for _, part in self.drive.parts()]
+        marks = np.unique(np.concatenate([part.landmarks for part in parts]))
+        if len(marks) <= _FEW and all(isinstance(part, Discrete) for part in parts):
+            values, errors = self._wasted_at(marks)
+            return lambda u: np.interp(u, marks, values), float(errors.max()), marks
+        law = Mixture(tuple(parts), np.array([share for share, _ in self.drive.parts()]))
+
+        def assess(panels: Panels) -> tuple[Array, ...]:
+            mass = law.cdf(panels.high) - law.cdf(np.nextafter(panels.low, -np.inf))
+            nodes = panels.nodes()
+            values, errors = np.zeros((2, *nodes.shape))
+            for row in np.array_split(np.flatnonzero(mass > 1e-13), len(mass) // 32 + 1):
+                if len(row):
+                    found = self._wasted_at(nodes[row].ravel())
+                    values[row], errors[row] = np.reshape(found, (2, len(row), -1))
+            inner = mass * errors.max(axis=1)
+            return mass * roughness(values) + inner, 4 * inner, values @ TO_LEGENDRE
+
+        # The function is smooth on the scale of the noise, and changes only where the curve does.
+        step = 6 * self.sd
+        seeds = np.round(self.response.rates.edges / step) * step
+        edges = np.r_[marks[[0, -1]], np.clip(seeds, marks[0], marks[-1])]
+        panels, error, (series,) = refine(assess, Panels.between(edges), 30 * self.tol, 2000)
+        order = np.argsort(panels.low)
+        panels, series = panels.take(order), series[order].T
+
+        def table(u: Array) -> Array:
+            piece = np.searchsorted(panels.low[1:], u, side="right")
+            place = 2 * (u - panels.low[piece]) / panels.width[piece] - 1
+            return legendre.legval(place, series[:, piece], tensor=False)
+
+        return table, float(error.sum()), panels.low

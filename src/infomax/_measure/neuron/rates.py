@@ -1,0 +1,228 @@
+"""The distribution of the rate, to the resolution that the noise leaves.
+
+The drive's axis is cut into panels. One whose rates span a few noise deviations at most becomes
+atoms at its quadrature nodes. A wider one becomes a slab: an interval of rates with a polynomial
+density, found from the panel's moments. A panel that is neither is cut again. This needs no slope
+or inverse of the curve, and closes in by itself on kinks, jumps, turns and saturation.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from ..._ground.checks import Array
+from ..._ground.errors import InputError
+from ..._ground.panels import EPS, NODES, ORDER, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
+from ...stimuli import Discrete, Stimulus
+from ...tuning import Curve
+from .channel import Channel
+from .drive import weigh
+
+_TERMS = 16  # Of a slab's polynomial.
+_CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
+_NEGLIGIBLE = 1e-16
+_LARGEST = 1e150
+
+
+class Atoms(NamedTuple):
+    """Positions with masses, which may be negative once they are condensed."""
+
+    position: Array
+    mass: Array
+    group: Array
+
+
+class Rates(NamedTuple):
+    """One distribution of positions for each group.
+
+    Attributes:
+        atoms: Sorted by group and position.
+        slabs: Intervals of position, which may overlap.
+        densities: The Legendre coefficients of each slab's density.
+        errors: By how much each group's information may be off for being held in this form.
+        edges: The drives at which the first group's panels were cut.
+    """
+
+    atoms: Atoms
+    slabs: Panels
+    densities: Array
+    errors: Array
+    edges: Array
+
+
+def rates_of(
+    drive: Stimulus, curve: Curve, channel: Channel, tol: float, shifts: Array | None = None
+) -> Rates:
+    """Return the distribution of `curve(drive + shift)`, with a group for each of `shifts`."""
+    builder = _Builder(curve, channel, tol, np.zeros(1) if shifts is None else shifts)
+    for share, part in drive.parts():
+        if isinstance(part, Discrete):
+            builder.add_values(part.values[:, 0], share * part.probabilities)
+        else:
+            builder.add_density(part, share)
+    return builder.finish()
+
+
+class _Builder:
+    def __init__(self, curve: Curve, channel: Channel, tol: float, shifts: Array) -> None:
+        self.curve, self.channel, self.tol, self.shifts = curve, channel, tol, shifts
+        self.groups = np.arange(len(shifts))
+        self.errors = np.zeros(len(shifts))
+        self.atoms: list[tuple[Array, ...]] = []
+        self.slabs = [(np.empty(0), np.empty(0), self.groups[:0], np.empty((0, _TERMS)))]
+        self.edges = [np.empty(0)]
+
+    def positions(self, drive: Array) -> Array:
+        with np.errstate(over="ignore"):
+            rate = self.curve(drive)
+            if (huge := ~(np.abs(rate) < _LARGEST)).any():
+                raise InputError(
+                    f"The rate is {rate[huge][0]:g} at drive {drive[huge][0]:g}, which the "
+                    "stimulus can produce; use a curve that stays below 1e150 there."
+                )
+        return self.channel.position(self.channel.noise.checked(rate))
+
+    def add_atoms(self, position: Array, mass: Array, group: Array) -> None:
+        self.atoms.append(tuple(a.ravel() for a in np.broadcast_arrays(position, mass, group)))
+
+    def add_values(self, values: Array, mass: Array) -> None:
+        self.add_atoms(self.positions(self.shifts[:, None] + values), mass, self.groups[:, None])
+
+    def add_density(self, law: Stimulus, share: float) -> None:
+        panels = self.without_plateaus(self.first_panels(law), law, share)
+        budget = 100_000 + 8 * len(panels.low)
+        panels, error, (position, mass, wide, densities) = refine(
+            lambda some: self.assess(some, law, share), panels, self.tol, budget
+        )
+        self.errors += np.bincount(panels.group, error, len(self.groups))
+        self.edges.append(panels.low[panels.group == 0])
+        self.add_atoms(position[~wide], mass[~wide], panels.group[~wide, None])
+        spans = position[wide].min(axis=1), position[wide].max(axis=1)
+        self.slabs.append((*spans, panels.group[wide], densities[wide]))
+
+    def first_panels(self, law: Stimulus) -> Panels:
+        marks, turns = law.landmarks, self.curve.turns
+        if turns is None:  # Nothing is known of the curve, so look closely for narrow features.
+            finer = 16 if len(self.groups) == 1 and len(marks) < 64 else 1
+            steps = np.linspace(0, len(marks) - 1, finer * (len(marks) - 1) + 1)
+            marks = np.interp(steps, np.arange(len(marks)), marks)
+        # A curve does what it does near a drive of 0, which a wide stimulus could step over.
+        near_zero = np.outer([-1, 1], 8.0 ** np.arange(1, 5)).ravel()
+        known = np.unique(np.r_[self.curve.breaks, [] if turns is None else turns, 0, near_zero])
+        start, stop = (np.searchsorted(known, self.shifts + end) for end in marks[[0, -1]])
+        group = np.repeat(self.groups, stop - start)
+        index = np.arange(len(group)) + (stop - np.cumsum(stop - start))[group]
+        return Panels.between(
+            np.r_[np.tile(marks, len(self.groups)), known[index] - self.shifts[group]],
+            np.r_[np.repeat(self.groups, len(marks)), group],
+        )
+
+    def drives(self, panels: Panels) -> tuple[Array, Array]:
+        shift = self.shifts[panels.group]
+        nodes = panels.nodes(2 * EPS * np.abs(shift))
+        return nodes, nodes + shift[:, None]
+
+    def without_plateaus(self, panels: Panels, law: Stimulus, share: float) -> Panels:
+        """Make one atom of each panel on which a curve with many breaks is flat."""
+        if self.curve.turns is None or len(self.curve.breaks) < 2:
+            return panels
+        shift = self.shifts[panels.group]
+        inset = 2 * EPS * (np.abs(shift) + np.maximum(-panels.low, panels.high))
+        left = self.positions(panels.low + inset + shift)
+        flat = left == self.positions(panels.high - inset + shift)
+        mass = share * (law.cdf(panels.high[flat]) - law.cdf(panels.low[flat]))
+        self.add_atoms(left[flat], mass, panels.group[flat])
+        self.edges.append(panels.low[flat & (panels.group == 0)])
+        return panels.take(~flat)
+
+    def assess(self, panels: Panels, law: Stimulus, share: float) -> tuple[Array, ...]:
+        nodes, drive = self.drives(panels)
+        mass, shape, misfit = weigh(law, panels, nodes)
+        mass = share * mass
+        matters = mass > _NEGLIGIBLE  # The curve need not be defined where the stimulus never is.
+        position = np.zeros_like(drive)
+        position[matters] = self.positions(drive[matters])
+        low, high = position.min(axis=1), position.max(axis=1)
+        extent = high - low
+        centred = position - (low + extent / 2)[:, None]
+        bent = roughness(centred)
+
+        # Quadrature is exact to twice the degree that interpolation is, hence the square.
+        as_atoms = np.where(extent < 12, roughness(shape * np.exp(2j * centred)) ** 2, 1)
+        as_atoms += misfit * np.minimum(extent, 1) + bent
+        # Near a limit of the rate, the response's entropy goes as t² log t.
+        crowded = extent > 4 * self.channel.clearance(low, high)
+        as_atoms += crowded * 1e-6 * np.minimum(extent, 1e3) ** 2
+
+        as_slab, densities = np.full_like(mass, np.inf), np.zeros((len(mass), _TERMS))
+        able = (extent > 2) & self.channel.is_regular(low, high)
+        if able.any():
+            span = extent[able, None]
+            moments = _moments(2 * centred[able] / span, shape[able] * WEIGHTS, _TERMS)
+            moments *= 2 * np.arange(_TERMS) + 1
+            densities[able] = moments * mass[able, None] / span
+            # What the polynomial misses is orthogonal to all that is smooth, and so counts little.
+            unresolved = np.abs(moments[:, -3:]).sum(axis=1) / 30
+            as_slab[able] = unresolved + misfit[able] + bent[able] / extent[able]
+        wide = as_slab < as_atoms
+        error = np.minimum(as_slab, as_atoms)
+        error = np.where(error < 0.1, error, 1 + np.log1p(extent))
+
+        rounding = self.jitter(np.where(-low > high, low, high)) / np.where(wide, extent / 10, 1)
+        drift = EPS * np.abs(drive[:, [0, -1]]).max(axis=1) / np.maximum(panels.width, 1e-290)
+        rounding += 10 * drift * np.minimum(extent, 10)
+        masses = mass[:, None] * shape * WEIGHTS
+        return mass * error, mass * np.minimum(rounding, 0.01), position, masses, wide, densities
+
+    def jitter(self, position: Array) -> Array:
+        """Return how far the rounding of a rate can move its position."""
+        rate = self.channel.rate(position)
+        return np.abs(self.channel.position(rate * (1 - 8 * EPS)) - self.channel.position(rate))
+
+    def finish(self) -> Rates:
+        low, high, group, densities = _joined(self.slabs)
+        atoms = condensed(Atoms(*_joined(self.atoms)), self.channel)
+        edges = np.concatenate(self.edges)
+        return Rates(atoms, Panels(low, high, group), densities, self.errors, edges)
+
+
+def _joined(rows: Iterable[tuple[Array, ...]]) -> list[Array]:
+    return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+
+def _moments(x: Array, weights: Array, count: int) -> Array:
+    """Return the first Legendre moments of each row."""
+    return np.einsum("pj,pjk->pk", weights, legendre.legvander(x, count - 1))
+
+
+def condensed(atoms: Atoms, channel: Channel) -> Atoms:
+    """Sort atoms, and replace each crowd of them by `ORDER` that no noise can tell from it."""
+    keys = (atoms.group + 1j * atoms.position)[atoms.mass != 0]
+    keys, which = np.unique(keys, return_inverse=True)
+    mass = np.bincount(which, atoms.mass[atoms.mass != 0])
+    position, group = keys.imag, keys.real.astype(int)
+
+    octave = np.frexp(np.clip(channel.clearance(position, position), 1e-9, _CELL))[1]
+    cells = np.stack([group, np.floor(position / _CELL), octave])
+    start = np.flatnonzero(np.diff(cells, prepend=np.nan).any(axis=0))
+    size = np.diff(start, append=len(position))
+    crowd = size > 3 * ORDER
+    if not crowd.any():
+        return Atoms(position, mass, group)
+
+    inside, size, start = np.repeat(crowd, size), size[crowd], start[crowd]
+    low, high = position[start], position[start + size - 1]
+    x = 2 * (position[inside] - np.repeat(low, size)) / np.repeat(high - low, size) - 1
+    moments, first = np.empty((ORDER, len(size))), np.cumsum(size) - size
+    term, before = mass[inside], 0.0
+    for k in range(ORDER):
+        moments[k] = np.add.reduceat(term, first)
+        term, before = ((2 * k + 1) * x * term - k * before) / (k + 1), term
+    places = low[:, None] + (high - low)[:, None] * (NODES + 1) / 2
+    position = np.r_[position[~inside], places.ravel()]
+    mass = np.r_[mass[~inside], (TO_LEGENDRE @ moments).T.ravel()]
+    group = np.r_[group[~inside], np.repeat(group[start], ORDER)]
+    order = np.lexsort((position, group))
+    return Atoms(position[order], mass[order], group[order])

@@ -1,0 +1,150 @@
+"""Samples, and the rule by which they are read."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .._ground.checks import Array
+from .._ground.errors import InputError
+from ._combined import Mixture
+from ._histogram import histogram
+from ._points import Discrete, as_rows
+from ._stimulus import Stimulus
+
+_TIED_SHARE = 0.9
+_FEWEST = 20  # For a density.
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Stimulus):
+    """Draws (one to a row) that stand for the distribution that they came from.
+
+    They are read as a discrete stimulus if at least 90% of the samples, and at least half of the
+    distinct values, are repeats; or if there are fewer than 20. Otherwise they are read as a
+    density, beside which a value that repeats far more often than its neighbours keeps its own
+    probability. `discrete=True` or `False` overrides the rule. `cdf` and `ppf` are empirical.
+    """
+
+    values: Array
+    discrete: bool | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set(values=as_rows(self.values, "stimulus"))
+        if len(self.values) < 2:
+            raise InputError(
+                f"stimulus has one sample (shape {self.values.shape}), which is too few; "
+                "give one sample to a row, or a distribution."
+            )
+        if self.discrete not in (None, True, False):
+            raise InputError(f"discrete must be True, False or None, not {self.discrete!r}.")
+
+    @property
+    def dimension(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def empirical(self) -> Discrete:
+        """The distinct samples, with their frequencies."""
+        return Discrete(self.values)
+
+    @cached_property
+    def _tally(self) -> tuple[Array, Array]:
+        """The distinct values (or a number for each distinct row), and how often each occurs."""
+        if self.dimension == 1:
+            return np.unique(self.values, return_counts=True)
+        # Equal rows have equal projections, and sorting those is far quicker than sorting rows.
+        spread = np.ptp(self.values, axis=0)
+        direction = np.exp(np.sin(np.arange(self.dimension))) / np.where(spread > 0, spread, 1)
+        projection = ((self.values - self.values[0]) * direction).sum(axis=1)
+        return np.unique(projection, return_counts=True)
+
+    @property
+    def n_unrepeated(self) -> int:
+        """How many samples equal no other."""
+        return int(np.count_nonzero(self._tally[1] == 1))
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Which reading is taken."""
+        distinct, count = len(self._tally[1]), len(self.values)
+        if self.discrete is not None:
+            return bool(self.discrete) or distinct == 1
+        tied = count - self.n_unrepeated >= _TIED_SHARE * count
+        return count < _FEWEST or (tied and 2 * self.n_unrepeated <= distinct)
+
+    @cached_property
+    def _is_atom(self) -> Array:
+        """Mark the distinct values that repeat too often for rounding or chance to explain."""
+        counts = self._tally[1]
+        atom = np.zeros(len(counts), bool)
+        candidates = np.flatnonzero(counts >= 4)
+        if self.discrete is None and len(candidates):
+            around = candidates[:, None] + np.r_[-10:0, 1:11]
+            neighbours = np.pad(counts, 10, constant_values=1)[around + 10]
+            atom[candidates] = counts[candidates] > 3 * np.sort(neighbours)[:, -5]
+        # One value alone has no density.
+        return atom if np.count_nonzero(~atom) > 1 else np.ones_like(atom)
+
+    @cached_property
+    def estimate(self) -> Stimulus:
+        """The distribution that samples of one dimension, or discrete ones, are taken to show."""
+        if self.is_discrete:
+            return self.empirical
+        self._require_scalar()
+        (values, counts), atom = self._tally, self._is_atom
+        if atom.all():
+            return self.empirical
+        density = histogram(values[~atom], counts[~atom])
+        if not atom.any():
+            return density
+        shares = np.array([counts[atom].sum(), counts[~atom].sum()])
+        return Mixture((Discrete(values[atom], counts[atom]), density), shares)
+
+    @property
+    def reading(self) -> str:
+        """A sentence that says which reading is taken, and how to take the other."""
+        counts = self._tally[1]
+        kind = f"a discrete stimulus of {len(counts):,} value{'s' * (len(counts) > 1)}"
+        if not self.is_discrete:
+            kind = "draws from a density"
+            if self.dimension == 1 and (atoms := counts[self._is_atom]).size:
+                kind += f", with {atoms.sum() / counts.sum():.1%} on {len(atoms):,} repeated value"
+                kind += "s" * (len(atoms) > 1)
+        other = f"im.stimuli.Samples(x, discrete={not self.is_discrete}) overrides that"
+        why = f"; {other}" if self.discrete is None else ", as asked"
+        return f"The {len(self.values):,} samples were read as {kind}{why}."
+
+    def parts(self) -> list[tuple[float, Stimulus]]:
+        return self.estimate.parts() if self.dimension == 1 or self.is_discrete else [(1.0, self)]
+
+    def _project(self, weights: Array, shift: float) -> Stimulus:
+        if (weights.tolist(), shift) == ([1], 0):
+            return self
+        # Unlike a matrix product, this rounds equal rows alike.
+        drives = np.einsum("ij,j->i", self.values, weights) + shift
+        return Samples(drives, discrete=self.discrete)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.values.mean(axis=0)
+
+    @cached_property
+    def covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self.values.T))
+
+    @property
+    def landmarks(self) -> Array:
+        return self.estimate.landmarks
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.choice(self.values, count)
+
+    def cdf(self, x: Array) -> Array:
+        return self.empirical.cdf(x)
+
+    def sf(self, x: Array) -> Array:
+        return self.empirical.sf(x)
+
+    def ppf(self, q: Array) -> Array:
+        return self.empirical.ppf(q)
