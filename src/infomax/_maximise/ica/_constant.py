@@ -1,0 +1,55 @@
+"""Padding and drop-outs: stretches in which no channel changes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._ground.checks import Array
+from . import _stretches
+from ._arrays import double, namespace
+from ._device import to_numpy
+from ._feed import Sums
+from ._rows import Rows, check_finite
+
+_SHORTEST = 8
+_RARE = 1 / 20
+"""The share of values that are held for more than a sample, above which holding is the rule."""
+
+
+def find_constant(rows: Rows, bad: Array) -> Array:
+    """Return the constant stretches outside `bad`. As the first pass, it also refuses NaN."""
+    sums = rows.sum(partial(_runs, bad))
+    starts, stops = np.concatenate(sums["runs"]).T
+    begins = np.ones(len(starts), bool)
+    ends = np.array(sums["ends"])
+    goes_on = (ends[1:, 0] == ends[:-1, 1]).all(axis=1)
+    begins[np.cumsum([len(runs) for runs in sums["runs"]], dtype=int)[:-1]] = ~goes_on
+    runs = np.column_stack([starts[begins], stops[np.roll(begins, -1)]])
+
+    # Sparse and few-valued sources repeat samples all the time. There, only a run far beyond the
+    # geometric tail of the others is padding.
+    held, repeats = sums["held"], sums["repeats"]
+    shortest = _SHORTEST
+    if held > _RARE * (rows.n_samples - _stretches.count(bad) - repeats):
+        longest = min(np.max(runs[:, 1] - runs[:, 0]), repeats) if held > 10 else 0
+        shortest += (repeats - longest) / held * (np.log(held) + 10)
+    return _stretches.union(runs[runs[:, 1] - runs[:, 0] >= shortest])
+
+
+def _runs(bad: Array, block: Any, start: int) -> Sums:
+    """Return the runs of equal rows that are long or may go on in the next block."""
+    check_finite(block, start, bad, "x")
+    good = ~_stretches.to_mask(bad, start, start + len(block))
+    equal = to_numpy(namespace(block).all(block[1:] == block[:-1], axis=1)) & good[1:] & good[:-1]
+    edges = np.flatnonzero(np.concatenate([[True], ~equal, [True]]))
+    lengths = np.diff(edges)
+    wanted = lengths >= _SHORTEST
+    wanted[[0, -1]] = True
+    ends = np.where(good[[0, -1], None], to_numpy(double(block[[0, -1]])), np.nan)
+    return {
+        "runs": [start + np.column_stack([edges[:-1][wanted], edges[1:][wanted]])],
+        "ends": [ends],
+        "held": np.count_nonzero(lengths > 1),
+        "repeats": np.count_nonzero(equal),
+    }

@@ -1,0 +1,57 @@
+"""Each channel's rounding step, read from the values that it takes."""
+
+import numpy as np
+
+from ..._ground.checks import Array
+
+_FEWEST_LEVELS = 12
+"""With fewer distinct values, a channel is a few-valued signal and not a rounded one."""
+_PROBES = 24
+
+
+def find_rounding(sample: Array, size: Array, precision: float) -> Array:
+    """Return the steps of rows with typical magnitudes `size`, or 0 where float64 alone rounds.
+
+    `precision` is that of the type in which they came.
+    """
+    with np.errstate(over="ignore"):
+        single = np.mean(sample.astype(np.float32) == sample, axis=0) > 0.95
+    gaps = np.diff(np.sort(np.ascontiguousarray(sample.T)))
+    gaps[gaps <= 1e-13 * size[:, None]] = np.inf
+    gaps.sort()
+    levels = 1 + np.isfinite(gaps).sum(axis=1)
+    rounded = levels >= _FEWEST_LEVELS
+    if levels.max() < len(sample) / 2 and len(size) > 1:
+        # Mixtures of few-valued sources have as few distinct rows as a channel has values.
+        mixed = np.sum(sample / size * np.sqrt(np.arange(2, 2 + len(size))), axis=1)
+        rounded &= len(np.unique(mixed)) > levels.max()
+
+    steps = np.zeros(len(size))
+    if rounded.any():
+        steps[rounded] = _lattice(gaps[rounded], levels[rounded] - 1)
+    whole = np.mean(sample == np.round(sample), axis=0) > 0.95
+    floating = 0.75 * max(precision, float(np.finfo(np.float32).eps)) * size * single
+    return np.where(steps > 0, steps, np.maximum(whole & (size < 2**52), floating) * rounded)
+
+
+def _lattice(gaps: Array, counts: Array) -> Array:
+    """Return the step of which each row's sorted gaps are multiples, or 0 if there is none."""
+    last = counts[:, None] - 1
+    smallest = np.minimum(np.arange(_PROBES), last)
+    spread = (np.linspace(0, 0.9, _PROBES) * last).astype(int)
+    unit = gaps[:, :1]
+    probes = np.take_along_axis(gaps, np.hstack([smallest, spread]), axis=1) / unit
+
+    # The smallest gap may come from a stray value, or span several steps where values are sparse.
+    trials = np.hstack([probes[:, 4:5], np.ones_like(unit) / [1, 2, 3, 4]])[..., None]
+    probes = probes[:, None]
+    for reach in (4, 32):  # Values printed or stored in float32 lie only near their lattice.
+        multiples = np.round(probes / trials)
+        multiples[multiples > reach] = 0
+        trials = np.sum(multiples * probes, -1, keepdims=True) / np.sum(
+            multiples**2, -1, keepdims=True
+        )
+    multiples = probes / trials
+    on_lattice = np.abs(multiples - np.maximum(np.round(multiples), 1)) < 0.1
+    best = np.max(trials[..., 0] * (on_lattice.mean(axis=-1) > 0.9), axis=1)
+    return best * unit[:, 0]

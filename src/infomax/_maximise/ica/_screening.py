@@ -1,0 +1,186 @@
+"""What to leave out of a fit, and the moments of the rest."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._ground import checks
+from ..._ground.checks import Array
+from ..._ground.errors import InputError
+from ..._ground.results import Result
+from . import _stretches
+from ._arrays import like, namespace
+from ._constant import find_constant
+from ._device import to_numpy
+from ._feed import Sums
+from ._glitches import find_glitches
+from ._rounding import find_rounding
+from ._rows import Rows, centred, select
+
+_SAMPLE = 2048
+_NONE = np.empty((0, 2), np.intp)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screening(Result):
+    """The samples that a fit leaves out, by cause, and how finely each channel was stored.
+
+    Samples are listed as stretches: an integer array with one row of [start, stop) for each.
+
+    Attributes:
+        n_samples: The length of the recording.
+        glitches: Rare samples far beyond what the others explain.
+        constant: Stretches in which no channel changes, such as padding.
+        bad: What was passed as `bad=`.
+        rounding: Each channel's rounding step in its own units, or 0 if none was found.
+        flat: The numbers of the channels that never change.
+    """
+
+    n_samples: int
+    glitches: Array
+    constant: Array
+    bad: Array
+    rounding: Array
+    flat: Array
+
+    @property
+    def _skipped(self) -> Array:
+        return _stretches.union(self.glitches, self.constant, self.bad)
+
+    @property
+    def left_out(self) -> Array:
+        """A mask over the samples, true where one is left out for any cause."""
+        return _stretches.to_mask(self._skipped, 0, self.n_samples)
+
+    @property
+    def n_left_out(self) -> int:
+        """The number of samples that are left out."""
+        return _stretches.count(self._skipped)
+
+    @property
+    def kept(self) -> Array:
+        """The stretches that remain. Filter each alone, so that no fault is smeared."""
+        return _stretches.complement(self._skipped, self.n_samples)
+
+    def _findings(self) -> list[str]:
+        causes = {"in glitches": self.glitches, "constant": self.constant, "marked bad": self.bad}
+        lines = [
+            f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
+            for cause, found in causes.items()
+            if len(found)
+        ]
+        if len(self.flat):
+            lines.append(f"flat channels: {_listed(_stretches.from_indices(self.flat))}")
+        return lines
+
+    def _summary(self) -> list[str]:
+        kept = self.n_samples - self.n_left_out
+        lines = [f"Screening: {kept:,} of {self.n_samples:,} samples kept", *self._findings()]
+        if len(steps := self.rounding[self.rounding > 0]):
+            ends = " to ".join(dict.fromkeys([f"{steps.min():.3g}", f"{steps.max():.3g}"]))
+            lines.append(f"rounding step: {ends} in {len(steps)} of {len(self.rounding)} channels")
+        return lines
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A screening, and the moments of the samples that it keeps. Flat channels have deviation 0."""
+
+    screening: Screening
+    mean: Array
+    deviation: Array
+    correlation: Array
+
+
+def survey(rows: Rows, bad: Any, rounding: Any) -> Survey:
+    """Screen `rows` in four passes, or five if any sample is suspect."""
+    n, n_channels = rows.n_samples, rows.n_channels
+    known = _as_screening(bad, n, n_channels)
+    rounding = known.rounding if rounding is None else _checked_rounding(rounding, n_channels)
+    _check_enough(rows, known._skipped)
+    constant = _stretches.union(known.constant, find_constant(rows, known._skipped))
+    skip = _stretches.union(known._skipped, constant)
+    _check_enough(rows, skip)
+
+    sample = rows.sample(skip, max(_SAMPLE, 12 * n_channels))
+    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    distances = np.sort(np.abs(sample - centre), axis=0)
+    # The 90th percentile is a deviation that neither glitches nor pauses distort.
+    spread = distances[int(0.9 * (len(sample) - 1))] / 1.645
+    scale = np.where(spread > 0, spread, distances[-1])
+    scale[scale == 0] = scale.max() or 1
+    found = find_rounding(sample, np.hypot(centre, scale), rows.precision)
+    rounding = np.maximum(rounding, found)
+
+    glitches = find_glitches(rows, skip, sample, centre, spread, rounding)
+    skip = _stretches.union(skip, glitches)
+    sums = rows.sum(partial(_moments, skip, centre, scale))
+    shift, products = (sums[name] / (n - _stretches.count(skip)) for name in ("sum", "products"))
+    if not np.isfinite(products).all():
+        raise InputError("x has values too large to square; mark their rows with bad=.")
+    covariance = products - np.outer(shift, shift)
+    deviation = np.sqrt(np.maximum(np.diag(covariance), 0))
+    deviation[deviation * scale <= 2e-15 * np.abs(centre)] = 0
+    deviation[known.flat] = 0
+    inverse = np.divide(1, deviation, out=np.zeros(n_channels), where=deviation > 0)
+
+    glitches = _stretches.union(known.glitches, glitches)
+    screening = Screening(n, glitches, constant, known.bad, rounding, np.flatnonzero(inverse == 0))
+    correlation = covariance * np.outer(inverse, inverse)
+    return Survey(screening, centre + shift * scale, deviation * scale, correlation)
+
+
+def _moments(skip: Array, centre: Array, scale: Array, block: Any, start: int) -> Sums:
+    values = centred(select(block, start, skip)[0], centre)
+    values *= like(1 / scale, values)
+    ones = namespace(values).ones_like(values[:, 0])
+    return {"sum": to_numpy(ones @ values), "products": to_numpy(values.T @ values)}
+
+
+def _as_screening(bad: Any, n_samples: int, n_channels: int) -> Screening:
+    """Return what the caller already knows: a mask, sample numbers or an earlier screening."""
+    if isinstance(bad, Screening):
+        if (shape := (bad.n_samples, len(bad.rounding))) != (n_samples, n_channels):
+            raise InputError(
+                f"bad is the screening of data of shape {shape}, but x has shape "
+                f"{(n_samples, n_channels)}; screen the same samples and channels."
+            )
+        return bad
+    marks = checks.numeric([] if bad is None else to_numpy(bad), "bad")
+    if marks.dtype == bool and marks.shape == (n_samples,):
+        stretches = _stretches.from_mask(marks)
+    elif marks.size and (marks.ndim > 1 or marks.dtype.kind not in "iu"):
+        raise InputError(
+            f"bad must be a boolean mask of the {n_samples:,} samples or a list of their numbers, "
+            f"but holds {marks.dtype} with shape {marks.shape}."
+        )
+    elif marks.shape == (n_samples,) and n_samples > 2 and np.isin(marks, (0, 1)).all():
+        stretches = _stretches.from_mask(marks == 1)  # As sample numbers, these would mean nothing.
+    else:
+        marks = marks.astype(np.intp).ravel()
+        if len(outside := marks[(marks < -n_samples) | (marks >= n_samples)]):
+            raise InputError(f"bad names sample {outside[0]}, but x has {n_samples:,} samples.")
+        stretches = _stretches.from_indices(marks % n_samples)
+    return Screening(n_samples, _NONE, _NONE, stretches, np.zeros(n_channels), _NONE[:, 0])
+
+
+def _checked_rounding(rounding: Any, n_channels: int) -> Array:
+    steps = checks.non_negative(rounding, "rounding")
+    if steps.size not in (1, n_channels):
+        raise InputError(f"rounding has {steps.size} steps, but x has {n_channels} channels.")
+    return np.broadcast_to(steps, n_channels)
+
+
+def _check_enough(rows: Rows, skip: Array) -> None:
+    if (kept := rows.n_samples - _stretches.count(skip)) <= rows.n_channels:
+        raise InputError(
+            f"Too few samples: {kept:,} of the {rows.n_samples:,} in x are neither marked bad nor "
+            f"constant, for {rows.n_channels:,} channels. Give many more samples than channels."
+        )
+
+
+def _listed(stretches: Array) -> str:
+    names = [f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in stretches[:5]]
+    return ", ".join(names + ["…"] * (len(stretches) > 5))
