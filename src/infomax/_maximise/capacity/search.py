@@ -1,0 +1,88 @@
+"""Choose the rates that matter and the search that suits them, and complete the bound."""
+
+import math
+
+import numpy as np
+
+from ..._ground.errors import InputError
+from ..._ground.progress import Progress
+from ...noise import Counts, Noise
+from ..limits import Limits
+from .bound import beyond
+from .candidate import Candidate, Problem
+from .channel import Channel
+from .narrow import refine
+from .start import lattice, spacing
+from .wide import WIDE, Solution, search_wide
+
+WIDEST = 3e7  # In noise deviations. The levels alone then fill a few hundred megabytes.
+_MOST_SPIKES = 1e11  # Beyond this, rounding spoils the log-likelihood.
+
+
+def span(noise: Noise, low: float, high: float) -> float:
+    """Return the distance between two rates in noise deviations."""
+    return float(np.diff(noise.stabilise(np.array([low, high])))[0])
+
+
+def useful_top(noise: Noise, limits: Limits, tol: float) -> float:
+    """Return `max_rate`, or a lower rate above which the mean limit leaves under `tol` to gain."""
+    low, top = limits.min_rate, limits.max_rate
+    if limits.mean_rate == math.inf:
+        return top
+    clear = float(noise.unstabilise(noise.stabilise(np.array(low)) + 1))
+    trial = low + max(4 * (limits.mean_rate - low), min(clear, top) - low)
+    while trial < top:
+        step = max(spacing(tol), span(noise, low, trial) / 500)
+        positions, p = lattice(noise, limits, trial, step)
+        if len(p) > 2:
+            rates, density = noise.unstabilise(positions), p / np.gradient(positions)
+            price = max(np.log(density[1] / density[-1]) / (rates[-1] - rates[1]), 0)
+            base = -np.log(density[1]) - price * (rates[1] - low) - 1.4
+            if beyond(noise, low, trial, base, price) < tol / 10:
+                return trial
+        trial = low + 1.25 * (trial - low)
+    return top
+
+
+def search(noise: Noise, limits: Limits, tol: float, bar: Progress) -> Solution:
+    """Return the best levels found, with a shortfall that holds over all rates within `limits`."""
+    low, top = limits.min_rate, useful_top(noise, limits, tol)
+    for _ in range(12):
+        found = _search_up_to(noise, limits, top, tol, bar)
+        rest = beyond(noise, low, top, found.base, found.price) if top < limits.max_rate else 0
+        if rest <= max(tol / 4, found.shortfall):
+            break
+        top = min(low + (top - low) * (1.5 if rest < 0.1 else 3), limits.max_rate)
+    return found._replace(shortfall=found.shortfall + rest + rounding(noise, low, top, found.nats))
+
+
+def rounding(noise: Noise, low: float, top: float, nats: float) -> float:
+    """Return an allowance for the error of the sums."""
+    ends = np.array([low, top])
+    size = np.abs(noise.stabilise(ends)).max()
+    if isinstance(noise, Counts):
+        size += np.abs(noise.log_base(noise.mean(ends))).max()
+    return float(2e-16 * (10 + size) * max(nats, 1) + 1e-12 * nats)
+
+
+def _search_up_to(noise: Noise, limits: Limits, top: float, tol: float, bar: Progress) -> Solution:
+    low = limits.min_rate
+    if span(noise, low, top) > WIDEST:
+        raise InputError(
+            f"The rates span {span(noise, low, top):.3g} noise deviations, and the best levels can "
+            f"be listed for at most {WIDEST:g}; narrow the limits or raise the noise."
+        )
+    if isinstance(noise, Counts) and top * noise.window > _MOST_SPIKES:
+        raise InputError(
+            f"Counts reach {top * noise.window:.3g}, but at most {_MOST_SPIKES:g} are supported; "
+            "lower the limits or shorten the window."
+        )
+    tol = max(0.7 * tol - rounding(noise, low, top, 10), tol / 4, rounding(noise, low, top, 0))
+    positions, probabilities = lattice(noise, limits, top, spacing(tol))
+    if len(positions) > WIDE:
+        return search_wide(noise, limits, positions, probabilities, tol, bar)
+    problem = Problem(Channel(noise, positions[0], positions[-1]), low, limits.mean_rate - low)
+    start = Candidate(problem, positions, probabilities)
+    # A small capacity is found to as many digits as a large one.
+    best, nats = refine(start, max(tol * min(1, 10 * start.value), rounding(noise, low, top, 0)))
+    return Solution(best.positions, best.probabilities, best.value, nats, best.base, best.price)
