@@ -42,6 +42,11 @@ class Panels(NamedTuple):
     def take(self, which: Array | slice) -> "Panels":
         return Panels(self.low[which], self.high[which], self.group[which])
 
+    def within(self, low: float, high: float) -> "Panels":
+        """Return the parts of the panels that lie between `low` and `high`."""
+        cut = Panels(np.maximum(self.low, low), np.minimum(self.high, high), self.group)
+        return cut.take(cut.width > 0)
+
     def nodes(self, inset: Array | float = 0.0) -> Array:
         """Return a row of nodes for each panel, kept on its own side of any jump at an edge."""
         inset = inset + 2 * EPS * np.maximum(np.abs(self.low), np.abs(self.high))

@@ -22,8 +22,8 @@ def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
     law = as_stimulus(stimulus)
     if law.dimension != encoder.n_inputs:
         raise InputError(
-            f"The stimulus has {law.dimension} dimensions, but the encoder takes "
-            f"{encoder.n_inputs} inputs. Give samples one to a row, and weights as neurons × inputs."
+            f"The stimulus has dimension {law.dimension}, but the encoder takes "
+            f"{encoder.n_inputs}. Give samples one to a row, and weights as neurons × inputs."
         )
     return law
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,6 +14,9 @@ from .._ground.errors import InputError
 from ._continuous import Gaussian
 from ._scalar import least
 from ._stimulus import Stimulus
+
+if TYPE_CHECKING:
+    from ._samples import Samples
 
 
 def _stimuli(parts: object, name: str) -> tuple[Stimulus, ...]:
@@ -72,6 +76,10 @@ class Mixture(Stimulus):
         pairs = zip(self.weights, self.components, strict=True)
         return [(weight * share, part) for weight, whole in pairs for share, part in whole.parts()]
 
+    def sampled(self) -> "list[tuple[float, Samples]]":
+        pairs = zip(self.weights, self.components, strict=True)
+        return [(weight * share, x) for weight, whole in pairs for share, x in whole.sampled()]
+
     def _project(self, weights: Array, shift: float) -> Stimulus | None:
         parts = tuple(filter(None, (part._project(weights, shift) for part in self.components)))
         return Mixture(parts, self.weights) if len(parts) == len(self.components) else None
@@ -130,6 +138,9 @@ class Independent(Stimulus):
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return np.hstack([source._draw(count, rng) for source in self.sources]) @ self.mixing.T
+
+    def sampled(self) -> "list[tuple[float, Samples]]":
+        return [pair for source in self.sources for pair in source.sampled()]
 
     def _project(self, weights: Array, shift: float) -> Stimulus | None:
         gains = weights @ self.mixing

@@ -73,6 +73,12 @@ class Samples(Stimulus):
         tied = count - self.n_unrepeated >= _TIED_SHARE * count
         return count < _FEWEST or (tied and 2 * self.n_unrepeated <= distinct)
 
+    @property
+    def is_too_few(self) -> bool:
+        """Whether they are read as discrete only because they are too few for a density."""
+        few = len(self.values) < _FEWEST and self.n_unrepeated > 0
+        return few and self.discrete is None
+
     @cached_property
     def _is_atom(self) -> Array:
         """Mark the distinct values that repeat too often for rounding or chance to explain."""
@@ -117,6 +123,9 @@ class Samples(Stimulus):
 
     def parts(self) -> list[tuple[float, Stimulus]]:
         return self.estimate.parts() if self.dimension == 1 or self.is_discrete else [(1.0, self)]
+
+    def sampled(self) -> list[tuple[float, "Samples"]]:
+        return [(1.0, self)]
 
     def _project(self, weights: Array, shift: float) -> Stimulus:
         if (weights.tolist(), shift) == ([1], 0):

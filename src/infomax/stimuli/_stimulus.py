@@ -1,6 +1,7 @@
 """What every stimulus provides."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,9 @@ from .._ground import checks
 from .._ground.checks import Array, Seed
 from .._ground.errors import InputError
 from .._ground.frozen import Frozen
+
+if TYPE_CHECKING:
+    from ._samples import Samples
 
 # Landmarks cut each tail at these probabilities. What lies beyond the last is left out.
 _TAILS = np.array([1e-14, 1e-10, 1e-7, 1e-5, 1e-3, 0.02, 0.15])
@@ -78,6 +82,10 @@ class Stimulus(Frozen):
     def parts(self) -> list[tuple[float, "Stimulus"]]:
         """Return the shares and parts of this mixture, none of which is a mixture or samples."""
         return [(1.0, self)]
+
+    def sampled(self) -> "list[tuple[float, Samples]]":
+        """Return any samples on which this stimulus rests, each with its share."""
+        return []
 
     def project(self, weights: ArrayLike, shift: float = 0.0) -> "Stimulus | None":
         """Return the distribution of `weights` · x + `shift`, or None if it has no formula."""

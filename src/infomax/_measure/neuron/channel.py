@@ -29,6 +29,11 @@ class Channel:
         with np.errstate(divide="ignore"):
             self.ends = self.position(np.array(noise.rate_range))
 
+    @property
+    def top_count(self) -> float:
+        """The greatest count, which may be infinite."""
+        return float(np.round(self.noise.mean(np.array(self.noise.rate_range[1]))))
+
     def position(self, rate: Array) -> Array:
         return self.noise.stabilise(rate) / self._unit
 

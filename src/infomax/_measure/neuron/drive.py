@@ -1,71 +1,137 @@
-"""Averages over a stimulus or a drive of one dimension."""
-
-from collections.abc import Callable
+"""The distribution of one neuron's drive, A x + b, with and without its noise."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ..._ground.panels import EPS, WEIGHTS, Panels, refine, roughness
-from ...stimuli import Discrete, Stimulus
+from ..._ground.panels import EPS, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
+from ...noise import Gaussian as GaussianNoise
+from ...stimuli import Discrete, Gaussian, Independent, Mixture, Piecewise, Stimulus
+from ...tuning import Linear
+from .average import expectation as expectation
+from .average import quadrature_rule as quadrature_rule
+from .channel import Channel
+from .rates import rates_of
+from .response import Response
+
+_MOST_DENSITIES = 8  # To add up. Each takes a good part of a second.
+_MOST_PARTS, _MOST_VALUES = 256, 1 << 22
+_TOL = 1e-10
 
 
-def weigh(law: Stimulus, panels: Panels, nodes: Array) -> tuple[Array, Array, Array]:
-    """Return each panel's mass, its density at `nodes` scaled to mean 1, and how unsure that is.
-
-    The mass comes from the distribution function, so a peak between the nodes shows as a misfit.
-    """
-    below, up_to = law.cdf(np.stack([panels.low, panels.high]))
-    mass = np.maximum(up_to - below, 0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        shape = np.exp(law.logpdf(nodes[..., None])) * panels.width[:, None]
-        mean = shape @ WEIGHTS
-    usable = (mean > 1e-290) & (mean < 1e290)
-    shape[~usable], mean[~usable] = 1, 1
-    shape /= mean[:, None]
-    missed = np.maximum(np.abs(mean - mass) - 4 * EPS, 0) / np.maximum(mean, mass)
-    return mass, shape, np.minimum(roughness(shape) + missed, 1)
+def drive_noise(encoder: Encoder) -> float:
+    """Return the deviation of all the noise that reaches one neuron's drive."""
+    return float(
+        np.hypot.reduce(np.r_[encoder.matrix[0] * encoder.input_noise, encoder.drive_noise])
+    )
 
 
-def _rule(
-    law: Stimulus, function: Callable[[Array], Array], breaks: ArrayLike, tol: float
-) -> tuple[Array, Array, Array, float]:
-    """Return nodes, weights, the function's values and the error of its mean."""
-    columns, total = [], 0.0
-    for share, part in law.parts():
-        if isinstance(part, Discrete):
-            nodes = part.values[:, 0]
-            columns.append((nodes, share * part.probabilities, function(nodes)))
-            continue
-
-        def assess(panels: Panels, part: Stimulus = part) -> tuple[Array, ...]:
-            nodes = panels.nodes()
-            mass, shape, misfit = weigh(part, panels, nodes)
-            values = np.zeros_like(nodes)
-            values[mass > 0] = function(nodes[mass > 0].ravel()).reshape(-1, nodes.shape[1])
-            error = mass * (roughness(values) + misfit * np.ptp(values, axis=1))
-            rounding = 100 * EPS * mass * np.abs(values).max(axis=1)
-            return error, rounding, nodes, mass[:, None] * shape * WEIGHTS, values
-
-        marks = part.landmarks
-        edges = np.r_[marks, np.clip(np.ravel(breaks), marks[0], marks[-1])]
-        _, error, (nodes, weights, values) = refine(assess, Panels.between(edges), tol)
-        columns.append((nodes.ravel(), share * weights.ravel(), values.ravel()))
-        total += share * error.sum()
-    nodes, weights, values = map(np.concatenate, zip(*columns, strict=True))
-    return nodes[weights > 0], weights[weights > 0], values[weights > 0], total
-
-
-def quadrature_rule(
-    law: Stimulus, function: Callable[[Array], Array], breaks: ArrayLike = (), tol: float = 1e-10
-) -> tuple[Array, Array]:
-    """Return nodes and probabilities that resolve both `law` and a vectorised `function`."""
-    return _rule(law, function, breaks, tol)[:2]
+def drive_of(encoder: Encoder, stimulus: Stimulus) -> tuple[Stimulus, float] | None:
+    """Return the distribution of A x + b and the error in its probabilities, if within reach."""
+    weights, bias = encoder.matrix[0], float(encoder.bias[0])
+    if drive := stimulus.project(weights, bias):
+        return drive, 0.0
+    if not isinstance(stimulus, Independent) or stimulus.sampled():
+        return None
+    pairs = zip(weights @ stimulus.mixing, stimulus.sources, strict=True)
+    terms = [term for gain, source in pairs if (term := source.project(gain))]
+    normal = [term for term in terms if isinstance(term, Gaussian)]
+    others = [term for term in terms if not isinstance(term, Gaussian)]
+    densities = [term for term in others if not isinstance(term, Discrete)]
+    if len(densities) > _MOST_DENSITIES:
+        return None
+    total: Stimulus = Discrete(np.array([bias + sum(term.mean[0] for term in normal)]))
+    for term in (term for term in others if isinstance(term, Discrete)):
+        if len(total.landmarks) * len(term.landmarks) > (
+            _MOST_PARTS if densities else _MOST_VALUES
+        ):
+            return None
+        total = _sum(total, term)[0]
+    error = 0.0
+    while len(densities) > 1:  # In pairs, so that each table is made from few others.
+        both, more = _sum(densities.pop(0), densities.pop(0))
+        densities.append(both)
+        error += more
+    total = _sum(total, densities[0])[0] if densities else total
+    drive, more = blurred(total, np.sqrt(sum(term.covariance[0, 0] for term in normal)), _TOL)
+    return drive, error + more
 
 
-def expectation(
-    law: Stimulus, function: Callable[[Array], Array], breaks: ArrayLike = (), tol: float = 1e-10
-) -> tuple[float, float]:
-    """Return the mean of a vectorised function, which may jump at `breaks`, and its error."""
-    _, weights, values, error = _rule(law, function, breaks, tol)
-    return float(weights @ values), error
+def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
+    """Return the distribution of x plus Gaussian noise, and the error in its probabilities."""
+    if not sd:
+        return law, 0.0
+    shares, parts = zip(*law.parts(), strict=True)
+    if all(isinstance(part, Gaussian) for part in parts):
+        wider = tuple(Gaussian(part.mean, part.covariance + sd**2) for part in parts)
+        return Mixture(wider, np.array(shares)), 0.0
+    channel = Channel(GaussianNoise(sd))
+    response = Response(rates_of(law, Linear(), channel, tol), channel)
+    panels, error, _, density = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
+    table, error = _table(
+        Panels(sd * panels.low, sd * panels.high, panels.group), density / sd, error
+    )
+    return table, error + float(response.rates.errors[0])
+
+
+def _table(panels: Panels, density: Array, errors: Array) -> tuple[Piecewise, float]:
+    order = np.argsort(panels.low)
+    order = order[panels.width[order] > 0]
+    series = (density @ TO_LEGENDRE * panels.width[:, None])[order]
+    total = series[:, 0].sum()
+    table = Piecewise(np.r_[panels.low[order], panels.high.max()], series / total)
+    return table, float(errors.sum() + 30 * abs(total - 1))
+
+
+def _sum(first: Stimulus, second: Stimulus) -> tuple[Stimulus, float]:
+    """Return the distribution of the sum of independent variables, and its error."""
+    terms: list[tuple[float, Stimulus | None]] = []
+    error = 0.0
+    for a, one in first.parts():
+        for b, other in second.parts():
+            points, rest = (one, other) if isinstance(one, Discrete) else (other, one)
+            if not isinstance(points, Discrete):
+                table, more = _convolved(one, other)
+                terms.append((a * b, table))
+                error += a * b * more
+            elif isinstance(rest, Discrete):
+                values = np.add.outer(points.landmarks, rest.landmarks).ravel()
+                mass = np.outer(points.probabilities, rest.probabilities).ravel()
+                terms.append((a * b, Discrete(values, mass)))
+            else:
+                shifts = zip(points.probabilities, points.landmarks, strict=True)
+                terms += [(a * b * mass, rest.project(1, value)) for mass, value in shifts]
+    shares, parts = zip(*terms, strict=True)
+    return Mixture(parts, np.array(shares)) if len(parts) > 1 else parts[0], error
+
+
+def _convolved(one: Stimulus, other: Stimulus) -> tuple[Piecewise, float]:
+    a, b = one.landmarks, other.landmarks
+
+    def density(y: Array) -> tuple[Array, Array]:
+        def assess(panels: Panels) -> tuple[Array, ...]:
+            there = y[panels.group]
+            x = panels.nodes(2 * EPS * np.abs(there))[..., None]
+            values = np.exp(one.logpdf(x) + other.logpdf(there[:, None, None] - x))
+            values = np.where(np.isfinite(values), values, 0) * panels.width[:, None]
+            return roughness(values) * span, 1e-10 * span * values.max(axis=1), values @ WEIGHTS
+
+        marks = np.hstack([np.tile(a, (len(y), 1)), y[:, None] - b])
+        ends = np.maximum(a[0], y - b[-1]), np.minimum(a[-1], y - b[0])
+        marks = np.clip(marks, ends[0][:, None], ends[1][:, None])
+        panels = Panels.between(marks.ravel(), np.repeat(np.arange(len(y)), marks.shape[1]))
+        panels, errors, (parts,) = refine(assess, panels, _TOL, 100 * len(y))
+        return np.bincount(panels.group, parts, len(y)), np.bincount(panels.group, errors, len(y))
+
+    def assess(panels: Panels) -> tuple[Array, ...]:
+        y = panels.nodes()
+        values, errors = (found.reshape(y.shape) for found in density(y.ravel()))
+        inner = errors @ WEIGHTS / span * panels.width
+        return roughness(values) * panels.width + inner, 4 * inner, values
+
+    levels = np.array([1e-14, 1e-8, 1e-4, 0.03, 0.5])
+    edges = np.r_[one.ppf(levels) + other.ppf(levels), one.isf(levels) + other.isf(levels)]
+    span = edges[-2] - edges[3]  # Turns an error in the density into one in probability.
+    edges = np.r_[np.clip(edges, a[0] + b[0], a[-1] + b[-1]), a[0] + b[0], a[-1] + b[-1]]
+    panels, errors, (values,) = refine(assess, Panels.between(edges), _TOL, 600)
+    return _table(panels, values, errors)

@@ -9,40 +9,15 @@ from numpy.polynomial import legendre
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
-from ...noise import Gaussian as GaussianNoise
-from ...stimuli import Discrete, Gaussian, Mixture, Piecewise, Stimulus
-from ...tuning import Linear
+from ...stimuli import Discrete, Gaussian, Mixture, Stimulus
+from .average import expectation
 from .channel import Channel
-from .drive import expectation
+from .drive import blurred, drive_noise
 from .rates import rates_of
 from .response import Response
+from .transmission import transmitted
 
 _FEW = 200  # Values of a discrete drive, for which a table would be no quicker.
-
-
-def drive_noise(encoder: Encoder) -> float:
-    """Return the deviation of all the noise that reaches one neuron's drive."""
-    return float(
-        np.hypot.reduce(np.r_[encoder.matrix[0] * encoder.input_noise, encoder.drive_noise])
-    )
-
-
-def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
-    """Return the distribution of x plus Gaussian noise, and the error in its probabilities."""
-    if not sd:
-        return law, 0.0
-    parts = law.parts()
-    normal = [part for _, part in parts if isinstance(part, Gaussian)]
-    if len(normal) == len(parts):
-        wider = tuple(Gaussian(part.mean, part.covariance + sd**2) for part in normal)
-        return Mixture(wider, np.array([share for share, _ in parts])), 0.0
-    channel = Channel(GaussianNoise(sd))
-    response = Response(rates_of(law, Linear(), channel, tol), channel)
-    panels, error, values = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
-    order = np.argsort(panels.low)
-    series = (values @ TO_LEGENDRE * panels.width[:, None])[order]
-    table = Piecewise(sd * np.r_[panels.low[order], panels.high.max()], series)
-    return table, float(error.sum() + response.rates.errors[0])
 
 
 class Neuron:
@@ -61,7 +36,7 @@ class Neuron:
 
     def information(self) -> tuple[float, float]:
         """Return the information and its error."""
-        (total,), (error,) = self.response.information(3 * self.tol)
+        (total,), (error,) = transmitted(self.response, 3 * self.tol)
         if not self.sd:
             return float(total), float(error)
         wasted, table_error, edges = self.wasted
@@ -72,7 +47,7 @@ class Neuron:
         noise = Gaussian(np.zeros(1), np.array(self.sd**2))
         tol = 30 * self.tol
         rates = rates_of(noise, self.curve, self.channel, tol, drives)
-        return Response(rates, self.channel).information(tol)
+        return transmitted(Response(rates, self.channel), tol)
 
     @cached_property
     def wasted(self) -> tuple[Callable[[Array], Array], float, Array]:

@@ -17,8 +17,8 @@ from ..._ground.errors import InputError
 from ..._ground.panels import EPS, NODES, ORDER, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve
+from .average import weigh
 from .channel import Channel
-from .drive import weigh
 
 _TERMS = 16  # Of a slab's polynomial.
 _CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
@@ -168,12 +168,16 @@ class _Builder:
             as_slab[able] = unresolved + misfit[able] + bent[able] / extent[able]
         wide = as_slab < as_atoms
         error = np.minimum(as_slab, as_atoms)
-        error = np.where(error < 0.1, error, 1 + np.log1p(extent))
+        # A panel that has no valid form is cut until its mass is too small to matter.
+        formless = error > 0.1
+        error[formless] = 30 + np.log1p(extent[formless])
+        dropped = formless & (mass * error <= self.tol)
+        wide &= ~dropped
 
         rounding = self.jitter(np.where(-low > high, low, high)) / np.where(wide, extent / 10, 1)
         drift = EPS * np.abs(drive[:, [0, -1]]).max(axis=1) / np.maximum(panels.width, 1e-290)
         rounding += 10 * drift * np.minimum(extent, 10)
-        masses = mass[:, None] * shape * WEIGHTS
+        masses = (mass * ~dropped)[:, None] * shape * WEIGHTS
         return mass * error, mass * np.minimum(rounding, 0.01), position, masses, wide, densities
 
     def jitter(self, position: Array) -> Array:

@@ -1,24 +1,22 @@
-"""The distribution of the response, and what it tells of the rate."""
+"""The distribution of the response: rates with their noise added."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import legendre
-from scipy.special import ndtr, xlogy
+from numpy.polynomial import hermite_e, legendre
 
 from ..._ground.checks import Array
-from ..._ground.panels import EPS, WEIGHTS, Panels, ranges, refine, roughness
+from ..._ground.panels import EPS, Panels, ranges, refine, roughness
 from ...noise import Counts
 from .channel import Channel
-from .rates import Atoms, Rates
+from .rates import Rates
 
 _OFFSETS, _SHARES = legendre.leggauss(40)  # Enough for a likelihood across twice its reach.
+# Gaussian noise well inside a slab needs only Hermite's rule, less its weight function.
+_INNER, _INNER_SHARES = hermite_e.hermegauss(9)
+_INNER_SHARES *= np.exp(_INNER**2 / 2)
 _STRIDE = 6.0  # The width of a first panel where there are atoms.
-# Within 160 of a limit, counts are summed one by one. Beyond 40 their terms vary so smoothly that
-# the sum is an integral. Each way takes its share of the counts between.
-_SUMMED, _INTEGRATED = 160, 40
-_CUT_OFF = 2e-11  # Covers the tails of the stimulus and of the noise that are left out.
 _CHUNK = 1 << 14  # Entries to an array, so that the work stays in cache.
 
 
@@ -41,9 +39,9 @@ class Response:
     def density(self, at: Array) -> Array:
         """Return the first group's density per unit of position, at positions in any order."""
         places, which = np.unique(at, return_inverse=True)
-        return self._sums(places, np.zeros(len(places)))[0][which].reshape(at.shape)
+        return self.sums(places, np.zeros(len(places)))[0][which].reshape(at.shape)
 
-    def _sums(self, at: Array, group: Array) -> tuple[Array, Array]:
+    def sums(self, at: Array, group: Array) -> tuple[Array, Array]:
         """Return ⟨L⟩ and ⟨L log L⟩ over the rates, for the likelihood L of sorted responses."""
         density, negentropy = np.zeros((2, len(at)))
 
@@ -65,18 +63,39 @@ class Response:
         (low, high, owner), core = self.rates.slabs, self.channel.core
         start = np.searchsorted(keys, owner + 1j * (low - core))
         stop = np.searchsorted(keys, owner + 1j * (high + core), side="right")
-        for slab, node in ranges(start, stop, _CHUNK // len(_OFFSETS)):
-            here = at[node, None]
-            left, right = low[slab, None] - here, high[slab, None] - here
-            near, far = np.clip(left, -core, core), np.clip(right, -core, core)
-            offset = (near + far) / 2 + (far - near) / 2 * _OFFSETS
-            x = (2 * offset - (left + right)) / (right - left)
-            value = np.zeros_like(x)
-            for coefficient in self._powers[::-1, slab, None]:
-                value *= x
-                value += coefficient
-            add(node, value * ((far - near) / 2 * _SHARES), self.channel.log_kernel(here, offset))
+        for slab, node in ranges(start, stop, _CHUNK // len(_INNER)):
+            left, right = low[slab] - at[node], high[slab] - at[node]
+            inner = (left < -core) & (core < right) & self.channel.additive
+            if inner.any():
+                value = self._slab_density(slab[inner], left[inner], right[inner], _INNER)
+                add(node[inner], value * _INNER_SHARES, self.channel.log_kernel(at, _INNER))
+                slab, node, left, right = slab[~inner], node[~inner], left[~inner], right[~inner]
+            if len(node):
+                near, far = (
+                    np.clip(left, -core, core)[:, None],
+                    np.clip(right, -core, core)[:, None],
+                )
+                offset = (near + far) / 2 + (far - near) / 2 * _OFFSETS
+                value = self._slab_density(slab, left, right, offset) * ((far - near) / 2 * _SHARES)
+                add(node, value, self.channel.log_kernel(at[node, None], offset))
         return np.maximum(density, 0), negentropy
+
+    def _slab_density(self, slab: Array, left: Array, right: Array, offset: Array) -> Array:
+        """Return the density at `offset` from a point, in slabs that run `left` to `right` of it."""
+        x = (2 * offset - (left + right)[:, None]) / (right - left)[:, None]
+        value = np.zeros_like(x)
+        for coefficient in self._powers[::-1, slab, None]:
+            value *= x
+            value += coefficient
+        return value
+
+    def count_range(self) -> tuple[float, float]:
+        """Return the least and greatest counts that occur."""
+        noise, (atoms, slabs, *_) = self.channel.noise, self.rates
+        assert isinstance(noise, Counts)
+        spanned = np.r_[atoms.position, slabs.low, slabs.high]
+        least, most = noise.count_range(self.channel.rate(np.array([spanned.min(), spanned.max()])))
+        return least[0], most[1]
 
     def first_panels(self) -> Panels:
         """Return panels of position that cover every response, with an edge at every feature."""
@@ -89,6 +108,10 @@ class Response:
         used = np.flatnonzero(first <= last)
         # Where two slabs meet, their ends differ only by rounding, and one edge serves both.
         ends = np.sort(np.r_[owner + 1j * low, owner + 1j * high])
+        if (high - low).sum() > 4 * (last - first)[used].sum():
+            # The many branches of a wavy curve can share edges, on a grid as fine as each slab.
+            step = np.exp2(np.floor(np.log2(high - low)) - 1)
+            ends = np.unique(owner + 1j * np.round(np.stack([low, high]) / step) * step)
         ends = ends[np.abs(np.diff(ends, prepend=-1)) > 0.5]
         reach = self.channel.reach
         edges = np.r_[around.ravel() * _STRIDE, ends.imag, first[used] - reach, last[used] + reach]
@@ -97,78 +120,21 @@ class Response:
 
     def tabulate(
         self, term: Callable[[Array, Array, Array], Array], panels: Panels, tol: float
-    ) -> tuple[Panels, Array, Array]:
-        """Resolve `term(at, ⟨L⟩, ⟨L log L⟩)`. Return panels, their errors, and values at nodes."""
+    ) -> tuple[Panels, Array, Array, Array]:
+        """Resolve `term(at, ⟨L⟩, ⟨L log L⟩)`.
+
+        Return the panels, their errors, and the term and the density at their nodes.
+        """
 
         def assess(some: Panels) -> tuple[Array, ...]:
             at = some.nodes()
-            sums = self._sums(at.ravel(), np.repeat(some.group, at.shape[1]))
+            sums = self.sums(at.ravel(), np.repeat(some.group, at.shape[1]))
             density, negentropy = (total.reshape(at.shape) for total in sums)
             values = term(at, density, negentropy)
             size = np.abs(values).max(axis=1) + density.max(axis=1)
             blur = 30 * EPS * np.maximum(-some.low, some.high) * np.minimum(some.width, 100)
-            return roughness(values) * some.width, size * blur, values
+            return roughness(values) * some.width, size * blur, values, density
 
         budget = 100_000 + 8 * len(panels.low)
-        panels, error, (values,) = refine(assess, panels, tol, budget, self.channel.core)
-        return panels, error, values
-
-    def information(self, tol: float) -> tuple[Array, Array]:
-        """Return each group's information between rate and response, and its error."""
-        total, rest = self._split_off_lone_atoms()
-        error = self.rates.errors + _CUT_OFF
-        if not len(rest.rates.atoms.mass) + len(rest.rates.slabs.low):
-            return total, error
-        panels, noise = rest.first_panels(), self.channel.noise
-        if isinstance(noise, Counts):
-            part, panels = rest._sum_counts(noise, panels)
-            total += part
-
-        def term(at: Array, density: Array, negentropy: Array) -> Array:
-            return (negentropy - xlogy(density, density)) * self._integrated_share(at)
-
-        if len(panels.low):
-            panels, errors, values = rest.tabulate(term, panels, tol)
-            total += np.bincount(panels.group, values @ WEIGHTS * panels.width, self._groups)
-            error += np.bincount(panels.group, errors, self._groups)
-        return total, error
-
-    def _split_off_lone_atoms(self) -> tuple[Array, "Response"]:
-        """Return the information in atoms that no response confuses with others, and the rest."""
-        position, mass, group = self.rates.atoms
-        apart = (np.diff(position) > 2 * self.channel.reach) | (np.diff(group) != 0)
-        lone = (np.r_[True, apart] & np.r_[apart, True])[: len(mass)] & (mass > 0)
-        lone &= ~np.isin(group, self.rates.slabs.group)
-        entropy = np.zeros(self._groups)
-        np.add.at(entropy, group[lone], -xlogy(mass[lone], mass[lone]))
-        others = Atoms(position[~lone], mass[~lone], group[~lone])
-        return entropy, Response(self.rates._replace(atoms=others), self.channel)
-
-    def _sum_counts(self, noise: Counts, panels: Panels) -> tuple[Array, Panels]:
-        """Return the information in counts near a limit, and the panels left to integrate."""
-        channel, top = self.channel, np.round(noise.mean(np.array(noise.rate_range[1])))
-        spanned = np.r_[self.rates.atoms.position, self.rates.slabs.low, self.rates.slabs.high]
-        least, most = noise.count_range(channel.rate(np.array([spanned.min(), spanned.max()])))
-        least, most = least[0], most[1]
-        counts = np.arange(_SUMMED + 1.0)
-        counts = np.unique(np.r_[counts, top - counts])
-        counts = counts[(least <= counts) & (counts <= most)]
-        at = channel.locate(counts)
-        sums = self._sums(np.tile(at, self._groups), np.repeat(np.arange(self._groups), len(at)))
-        density, negentropy = (total.reshape(self._groups, len(at)) for total in sums)
-        if most <= _SUMMED or top <= 2 * _SUMMED:
-            weights, panels = np.ones_like(at), panels.take(slice(0))
-        else:
-            weights = 1 - self._integrated_share(at)
-            ends = channel.locate(np.clip([least, most], _INTEGRATED, top - _INTEGRATED))
-            panels = Panels(np.clip(panels.low, *ends), np.clip(panels.high, *ends), panels.group)
-        terms = (negentropy - xlogy(density, density)) / channel.spacing(at)
-        return terms @ weights, panels.take(panels.width > 0)
-
-    def _integrated_share(self, at: Array) -> Array | float:
-        noise = self.channel.noise
-        if not isinstance(noise, Counts):
-            return 1.0
-        count = self.channel.response(at)
-        margin = np.minimum(count, noise.mean(np.array(noise.rate_range[1])) - count)
-        return ndtr(15 * (margin - (_SUMMED + _INTEGRATED) / 2) / (_SUMMED - _INTEGRATED))
+        panels, error, (values, density) = refine(assess, panels, tol, budget, self.channel.core)
+        return panels, error, values, density

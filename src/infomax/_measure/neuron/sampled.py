@@ -10,7 +10,7 @@ from ...noise import Counts
 from ...stimuli import Discrete, Samples
 from .exact import Neuron
 
-_PROBES = 256  # Evenly spaced ranks at which the influence is found, beside the outermost.
+_PROBES = 100
 _NOISE, _NOISE_SHARES = hermite_e.hermegauss(7)
 _RESOLVED = 2 * np.sqrt(np.pi)  # The range, in noise deviations, that counts as one more value.
 
@@ -29,9 +29,7 @@ def sampling_error(
     """
     x = np.sort(samples.values[:, 0])
     count = len(x)
-    tail = np.geomspace(1, max(count / _PROBES, 1), 12).astype(int) - 1
-    even = np.linspace(0, count - 1, _PROBES).astype(int)
-    ranks = np.unique(np.r_[even, tail, count - 1 - tail])
+    ranks = _telling_ranks(x, separation)
     probes, which = np.unique(x[ranks], return_inverse=True)
     shares = np.diff(np.r_[0, (ranks[1:] + ranks[:-1] + 1) / 2, count]) / count
     values = influence(probes)[which]
@@ -52,24 +50,31 @@ def sampling_error(
     return bias, float(1.96 * deviation + bias / 2)
 
 
-def neuron_sampling_error(
-    neuron: Neuron, samples: Samples, scale: float, shift: float
-) -> tuple[float, float]:
-    """Return `sampling_error` for a neuron whose drive is `scale` × sample + `shift`."""
+def _telling_ranks(x: Array, separation: Callable[[Array, Array], Array]) -> Array:
+    """Return ranks that are spread over the samples, their tails, and the responses to them."""
+    last = len(x) - 1
+    fine = np.unique(np.linspace(0, last, 100 * _PROBES).astype(int))
+    path = np.r_[0, np.cumsum(np.minimum(separation(x[fine[:-1]], x[fine[1:]]), 1))]
+    # The offset keeps rounding from deciding where a step of the path falls.
+    steps = (np.arange(_PROBES) + np.euler_gamma) / _PROBES
+    tail = np.geomspace(1, max(last / _PROBES, 1), 12).astype(int) - 1
+    along = fine[np.searchsorted(path, steps * path[-1])]
+    return np.unique(np.r_[(steps * len(x)).astype(int), along, tail, last - tail])
+
+
+def neuron_sampling_error(neuron: Neuron, samples: Samples) -> tuple[float, float]:
+    """Return `sampling_error` for samples of a neuron's drive."""
     channel = neuron.channel
     offsets = neuron.sd * _NOISE if neuron.sd else np.zeros(1)
     shares = _NOISE_SHARES / _NOISE_SHARES.sum() if neuron.sd else np.ones(1)
 
     def positions(x: Array) -> Array:
-        drive = scale * x[:, None] + shift + offsets
-        return channel.position(channel.noise.checked(neuron.curve(drive)))
+        return channel.position(channel.noise.checked(neuron.curve(x[:, None] + offsets)))
 
     def influence(x: Array) -> Array:
-        if not neuron.sd:
-            return _surprise(neuron, positions(x)[:, 0])
         at = positions(x)
         surprise = _surprise(neuron, at.ravel()).reshape(at.shape) @ shares
-        return surprise - neuron.wasted[0](scale * x + shift)
+        return surprise - neuron.wasted[0](x) if neuron.sd else surprise
 
     def separation(low: Array, high: Array) -> Array:
         ends = positions(low), positions(high)
