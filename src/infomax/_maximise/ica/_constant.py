@@ -8,6 +8,7 @@ import numpy as np
 from ..._ground.checks import Array
 from . import _stretches
 from ._arrays import double, namespace
+from ._bulk import Bulk
 from ._device import to_numpy
 from ._feed import Sums
 from ._rows import Rows, check_finite
@@ -15,6 +16,8 @@ from ._rows import Rows, check_finite
 _SHORTEST = 8
 _RARE = 1 / 20
 """The share of values that are held for more than a sample, above which holding is the rule."""
+_EDGE = 32
+_MOST_EDGES = 64
 
 
 def find_constant(rows: Rows, bad: Array) -> Array:
@@ -35,6 +38,30 @@ def find_constant(rows: Rows, bad: Array) -> Array:
         longest = min(np.max(runs[:, 1] - runs[:, 0]), repeats) if held > 10 else 0
         shortest += (repeats - longest) / held * (np.log(held) + 10)
     return _stretches.union(runs[runs[:, 1] - runs[:, 0] >= shortest])
+
+
+def are_pauses(rows: Rows, constant: Array, bad: Array, bulk: Bulk) -> bool:
+    """Say whether the sources themselves fall silent in the `constant` stretches.
+
+    They would do so one by one, so that the samples beside a pause lie on a line through it.
+    """
+    spaced = constant[:: -(-len(constant) // _MOST_EDGES)]
+    firsts = np.unique([spaced[:, 0] + 1 - _EDGE, spaced[:, 1] - 1])
+    firsts = firsts[(firsts >= 0) & (firsts <= rows.n_samples - _EDGE)]
+    firsts = firsts[np.diff(firsts, prepend=-_EDGE) >= _EDGE]
+    firsts = firsts[[not _stretches.to_mask(bad, i, i + _EDGE).any() for i in firsts]]
+    if not len(firsts) or rows.n_channels == 1:
+        return False
+    others = _stretches.complement(firsts[:, None] + [0, _EDGE], rows.n_samples)
+    edges = bulk.white(rows.sample(others, rows.n_samples)).reshape(len(firsts), _EDGE, -1)
+    # The jump to a distant padding value also makes a line, but the samples short of it do not.
+    lines = [_is_line(part) for part in (edges, edges[:, 1:-1])]
+    return bool(np.mean(lines[0] & lines[1]) > 1 / 3)
+
+
+def _is_line(points: Array) -> Array:
+    extents = np.linalg.svdvals(points - points[:, :1])
+    return extents[:, 1] <= 0.01 * extents[:, 0]
 
 
 def _runs(bad: Array, block: Any, start: int) -> Sums:

@@ -9,27 +9,31 @@ _FEWEST_LEVELS = 12
 _PROBES = 24
 
 
-def find_rounding(sample: Array, size: Array, precision: float) -> Array:
-    """Return the steps of rows with typical magnitudes `size`, or 0 where float64 alone rounds.
+def find_rounding(sample: Array, ordered: Array, size: Array, precision: float) -> Array:
+    """Return the steps of a `sample` of rows, or 0 where float64 alone rounds.
 
-    `precision` is that of the type in which they came.
+    `ordered` holds each channel's sorted values, `size` their typical magnitude and `precision`
+    that of the type in which they came.
     """
     with np.errstate(over="ignore"):
-        single = np.mean(sample.astype(np.float32) == sample, axis=0) > 0.95
-    gaps = np.diff(np.sort(np.ascontiguousarray(sample.T)))
-    gaps[gaps <= 1e-13 * size[:, None]] = np.inf
+        gaps = np.diff(ordered)
+        distinct = gaps > 1e-13 * size[:, None]
+        # A few strays, such as glitches, may break either rule.
+        single, whole = (
+            np.sum(distinct & (stored != ordered)[:, 1:], axis=1) <= 0.05 * distinct.sum(axis=1)
+            for stored in (ordered.astype(np.float32), np.round(ordered))
+        )
+    gaps[~distinct] = np.inf
     gaps.sort()
-    levels = 1 + np.isfinite(gaps).sum(axis=1)
+    levels = 1 + distinct.sum(axis=1)
     rounded = levels >= _FEWEST_LEVELS
     if levels.max() < len(sample) / 2 and len(size) > 1:
         # Mixtures of few-valued sources have as few distinct rows as a channel has values.
-        mixed = np.sum(sample / size * np.sqrt(np.arange(2, 2 + len(size))), axis=1)
-        rounded &= len(np.unique(mixed)) > levels.max()
+        rounded &= len({row.tobytes() for row in sample + 0.0}) > levels.max()
 
     steps = np.zeros(len(size))
     if rounded.any():
         steps[rounded] = _lattice(gaps[rounded], levels[rounded] - 1)
-    whole = np.mean(sample == np.round(sample), axis=0) > 0.95
     floating = 0.75 * max(precision, float(np.finfo(np.float32).eps)) * size * single
     return np.where(steps > 0, steps, np.maximum(whole & (size < 2**52), floating) * rounded)
 

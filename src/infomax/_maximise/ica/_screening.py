@@ -1,6 +1,6 @@
 """What to leave out of a fit, and the moments of the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,14 @@ from ..._ground.errors import InputError
 from ..._ground.results import Result
 from . import _stretches
 from ._arrays import like, namespace
-from ._constant import find_constant
+from ._bulk import fit_bulk
+from ._constant import are_pauses, find_constant
 from ._device import to_numpy
 from ._feed import Sums
 from ._glitches import find_glitches
-from ._rounding import find_rounding
 from ._rows import Rows, centred, select
 
 _SAMPLE = 2048
-_NONE = np.empty((0, 2), np.intp)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,26 +94,21 @@ class Survey:
 
 
 def survey(rows: Rows, bad: Any, rounding: Any) -> Survey:
-    """Screen `rows` in four passes, or five if any sample is suspect."""
+    """Screen `rows` in four passes, and one more for each kind of fault that turns up."""
     n, n_channels = rows.n_samples, rows.n_channels
     known = _as_screening(bad, n, n_channels)
     rounding = known.rounding if rounding is None else _checked_rounding(rounding, n_channels)
     _check_enough(rows, known._skipped)
-    constant = _stretches.union(known.constant, find_constant(rows, known._skipped))
+    constant = find_constant(rows, known._skipped)
     skip = _stretches.union(known._skipped, constant)
     _check_enough(rows, skip)
 
     sample = rows.sample(skip, max(_SAMPLE, 12 * n_channels))
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
-    distances = np.sort(np.abs(sample - centre), axis=0)
-    # The 90th percentile is a deviation that neither glitches nor pauses distort.
-    spread = distances[int(0.9 * (len(sample) - 1))] / 1.645
-    scale = np.where(spread > 0, spread, distances[-1])
-    scale[scale == 0] = scale.max() or 1
-    found = find_rounding(sample, np.hypot(centre, scale), rows.precision)
-    rounding = np.maximum(rounding, found)
-
-    glitches = find_glitches(rows, skip, sample, centre, spread, rounding)
+    bulk = fit_bulk(sample, n - _stretches.count(skip), rounding, rows.precision)
+    if len(constant) and are_pauses(rows, constant, known._skipped, bulk):
+        constant, skip = _stretches.NONE, known._skipped
+    glitches = find_glitches(rows, skip, bulk)
+    centre, scale = bulk.centre, bulk.scale
     skip = _stretches.union(skip, glitches)
     sums = rows.sum(partial(_moments, skip, centre, scale))
     shift, products = (sums[name] / (n - _stretches.count(skip)) for name in ("sum", "products"))
@@ -126,8 +120,13 @@ def survey(rows: Rows, bad: Any, rounding: Any) -> Survey:
     deviation[known.flat] = 0
     inverse = np.divide(1, deviation, out=np.zeros(n_channels), where=deviation > 0)
 
-    glitches = _stretches.union(known.glitches, glitches)
-    screening = Screening(n, glitches, constant, known.bad, rounding, np.flatnonzero(inverse == 0))
+    screening = replace(
+        known,
+        glitches=_stretches.union(known.glitches, glitches),
+        constant=_stretches.union(known.constant, constant),
+        rounding=bulk.rounding,
+        flat=np.flatnonzero(deviation == 0),
+    )
     correlation = covariance * np.outer(inverse, inverse)
     return Survey(screening, centre + shift * scale, deviation * scale, correlation)
 
@@ -163,7 +162,8 @@ def _as_screening(bad: Any, n_samples: int, n_channels: int) -> Screening:
         if len(outside := marks[(marks < -n_samples) | (marks >= n_samples)]):
             raise InputError(f"bad names sample {outside[0]}, but x has {n_samples:,} samples.")
         stretches = _stretches.from_indices(marks % n_samples)
-    return Screening(n_samples, _NONE, _NONE, stretches, np.zeros(n_channels), _NONE[:, 0])
+    none = _stretches.NONE
+    return Screening(n_samples, none, none, stretches, np.zeros(n_channels), none[:, 0])
 
 
 def _checked_rounding(rounding: Any, n_channels: int) -> Array:

@@ -4,6 +4,8 @@ import numpy as np
 
 from ..._ground.checks import Array
 
+NONE = np.empty((0, 2), np.intp)
+
 
 def from_mask(mask: Array) -> Array:
     """Return the stretches where `mask` is true."""

@@ -19,6 +19,7 @@ from ._routes import as_rows
 from ._rows import Rows, centred, check_finite
 from ._screening import Screening
 from ._size import check_fits
+from ._stretches import NONE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +139,7 @@ class Unmixing(Result):
         shape = (rows.n_samples, width)
         # The rows that the fit was told are bad may still hold NaN, which then stays in its row.
         same = self.screening is not None and self.screening.n_samples == rows.n_samples
-        skip = self.screening.bad if self.screening and same else np.empty((0, 2), int)
+        skip = self.screening.bad if self.screening and same else NONE
         function = partial(_checked, function, skip, name)
         xp = namespace(rows.data) if rows.is_tensor else np
         dtype = xp.float32 if rows.precision > 1e-10 else xp.float64

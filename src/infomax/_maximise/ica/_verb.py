@@ -121,8 +121,9 @@ def ica(
 
     if not solution.converged:
         warn(
-            f"ICA stopped after {solution.n_iter} steps with a gradient of {solution.gradient:.2g}, "
-            f"above tol={solution.tol:.2g}. Raise max_iter or tol, or go on with start=.",
+            f"ICA stopped after {solution.n_iter} steps with a gradient of "
+            f"{solution.gradient:.2g}, above tol={solution.tol:.2g}. "
+            "Raise max_iter or tol, or go on with start=.",
             ConvergenceWarning,
         )
     unmixing = solution.unmixing @ whitening.matrix
@@ -200,7 +201,7 @@ def _check_problem(n_components: int, screening: Screening) -> None:
         warn(
             f"Too few samples: {n_kept:,} give {n_kept / n_components**2:.2g} per weight of "
             f"{n_components} components, so many will fit noise. Give more samples, or ask for "
-            f"fewer components: n_components={max(int((n_kept / 20) ** 0.5), 1)} has 20 per weight.",
+            f"fewer: n_components={max(int((n_kept / 20) ** 0.5), 1)} has about 20 per weight.",
             DataWarning,
         )
 

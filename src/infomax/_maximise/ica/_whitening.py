@@ -116,12 +116,11 @@ def _signal(correlation: Array, steps: Array, offsets: Array, n: int) -> tuple[A
     ratios, axes = np.linalg.eigh(forward @ correlation @ forward.T)
 
     dropped = _count_noise(ratios, n)
-    has_gap = 0 < dropped < len(ratios) and ratios[dropped] > 20
-    if dropped and not has_gap and np.median(steps) > 1 / 8:
+    has_gap = 0 < dropped < len(ratios) and ratios[dropped] > 50
+    coarse = steps > (1 / 2 if has_gap else 1 / 8)
+    if dropped and 2 * coarse.sum() > np.count_nonzero(steps):
         # So few levels, and no floor that stands apart: whole-number mixtures of counts or bits.
         return _signal(correlation, 0 * steps, offsets, n)
-    if dropped == len(ratios):
-        raise InputError("x varies by no more than its rounding, so there is nothing to unmix.")
     ratios, axes = ratios[dropped:], axes[:, dropped:]
     matrix, patterns = (axes / np.sqrt(ratios)).T @ forward, backward @ (axes * np.sqrt(ratios))
 

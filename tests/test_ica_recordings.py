@@ -1,0 +1,258 @@
+"""Recordings as they come: each fault must cost nothing against the clean data."""
+
+import edfio
+import numpy as np
+import pytest
+
+import infomax as im
+from tests.mixtures import leak, mixture
+
+X, SOURCES = mixture()
+WIDE, _ = mixture(n_channels=8)
+N = len(X)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return leak(im.ica(X).transform(X), SOURCES)
+
+
+def referenced(x):
+    return x - x.mean(axis=1, keepdims=True)
+
+
+def interpolated(x):
+    return np.column_stack([x, x @ [0.4, 0.3, 0.2, 0.1]])
+
+
+def as_edf(x):
+    """Round each channel to 16 bits over a range of its own."""
+    return np.column_stack([edfio.EdfSignal(channel, 1).data for channel in x.T])
+
+
+def noisy(x):
+    x = x.copy()
+    x[:, 2] += 1e4 * np.random.default_rng(1).normal(size=len(x))
+    return x
+
+
+DEFICIENT = {
+    "referenced": referenced(mixture(n_channels=5)[0]),
+    "interpolated": interpolated(X),
+    "duplicated": X[:, [0, 1, 2, 3, 1]],
+    "flat": np.insert(X, 2, 7.3, axis=1),
+    "wide": WIDE,
+}
+STORED = {
+    "float64": lambda x: x,
+    "float32": lambda x: (x + 500).astype(np.float32),
+    "float32 in volts": lambda x: x.astype(np.float32).astype(float) * 1e-6,
+    "rounded": lambda x: np.round(300 * x).astype(np.int16),
+    "truncated": lambda x: (300 * x).astype(np.int16),
+    "edf": as_edf,
+    "edf in mixed units": lambda x: as_edf(x) * np.logspace(-15, 4, x.shape[1]),
+    "text": lambda x: np.round(x, 3),
+}
+
+
+def check(fit, x, clean, kept=slice(None)):
+    sources = fit.transform(x)
+    assert leak(sources[kept], SOURCES[kept]) < 1.5 * clean + 1e-4
+    assert np.array_equal(fit.remove(x, []), x)
+    projected = fit.inverse_transform(sources)
+    np.testing.assert_allclose(fit.transform(projected)[kept], sources[kept], atol=1e-3)
+    return projected
+
+
+@pytest.mark.parametrize("stored", STORED)
+@pytest.mark.parametrize("fault", DEFICIENT)
+def test_hidden_rank(fault, stored, clean):
+    x = STORED[stored](DEFICIENT[fault])
+    fit = im.ica(x)
+    assert (fit.rank, fit.n_components, fit.screening.n_left_out) == (4, 4, 0)
+    assert fit.screening.flat.tolist() == [2] * (fault == "flat")
+    error = np.abs(check(fit, x, clean) - x).max(axis=0)
+    assert (error <= 0.02 * x.std(axis=0) + 1e-12 * np.abs(x).max(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        X * np.logspace(-15, 4, 4),
+        X * 1e-200,
+        X * 1e200,
+        X + [1e9, -1e6, 4000, 0],
+        np.asfortranarray(X),
+        np.repeat(X, 2, axis=1)[:, ::2],
+        X.astype(">f8"),
+        X.astype(np.float16),
+        np.round(500 * X + 30_000).astype(np.uint16),
+        np.round(X * 32767 / np.abs(X).max()).astype(np.int16),
+    ],
+)
+def test_units_offsets_and_layouts(x, clean):
+    x = x.view()
+    x.flags.writeable = False
+    fit = im.ica(x)
+    assert fit.rank == 4
+    check(fit, x, clean)
+
+
+@pytest.mark.parametrize("n_components", [None, 4, 0.999])
+def test_one_very_noisy_channel(n_components, clean):
+    x = noisy(WIDE)
+    fit = im.ica(x, n_components)
+    assert fit.rank == 5
+    check(fit, x, clean)
+
+
+def test_reduction_ignores_units_unless_told_not_to(clean):
+    x = WIDE + 1e-3 * np.random.default_rng(1).normal(size=WIDE.shape)
+    scaled = x * np.logspace(-15, 4, 8)
+    check(im.ica(scaled, 4), scaled, clean)
+
+    plain = im.ica(x, 2, standardise=False)
+    axes = np.linalg.eigh(np.cov(x.T))[1][:, -2:]
+    np.testing.assert_allclose(plain.mixing @ plain.unmixing, axes @ axes.T, atol=1e-9)
+
+
+def test_a_weak_source_above_the_rounding_is_kept():
+    x = np.round((SOURCES * [300, 300, 300, 5]) @ np.linalg.qr(X[:4])[0])
+    assert im.ica(x).rank == 4
+
+
+def test_rounded_reference_of_whole_numbers():
+    """Every channel then has the same rounding error, which adds up along the reference."""
+    x = np.round(10 * mixture(n_sources=24)[0])
+    assert im.ica(np.round(referenced(x)), 3).rank == 23
+
+
+@pytest.mark.parametrize("size", [100, 1e4, 1e30])
+@pytest.mark.parametrize("channels", ["one", "each its own", "all"])
+@pytest.mark.parametrize("base", [X, DEFICIENT["referenced"]])
+def test_glitches(base, channels, size, clean):
+    rng = np.random.default_rng(2)
+    rows = np.sort(rng.choice(N, 8 if channels == "all" else 20, replace=False))
+    x = base + 4000
+    for row in rows:
+        hit = {"one": 1, "each its own": rng.integers(4), "all": slice(None)}[channels]
+        x[row, hit] += size * rng.choice([-1, 1]) * base.std(axis=0)[hit]
+    fit = im.ica(x)
+    assert np.array_equal(np.flatnonzero(fit.screening.left_out), rows)
+    assert fit.rank == 4
+    check(fit, x, clean, ~fit.screening.left_out)
+
+
+@pytest.mark.parametrize("value", ["zero", "held"])
+def test_constant_stretches(value, clean):
+    x, stretches = X + 4000, [[0, 300], [2000, 2010], [7000, N]]
+    for start, stop in stretches:
+        x[start:stop] = 0 if value == "zero" else x[start]
+    fit = im.ica(x)
+    assert fit.screening.constant.tolist() == stretches
+    assert fit.screening.kept.tolist() == [[300, 2000], [2010, 7000]]
+    assert "1,310 samples constant (0–299, 2000–2009, 7000–7999)" in repr(fit)
+    check(fit, x, 2 * clean, ~fit.screening.left_out)
+
+
+def test_padding_across_blocks_and_longer_than_the_signal():
+    x = np.zeros((300_000, 4))
+    x[100_000 : 100_000 + N] = X
+    assert im.screen(x).kept.tolist() == [[100_000, 100_000 + N]]
+
+
+def test_padding_after_binary_sources():
+    x = np.random.default_rng(0).integers(0, 2, (N, 3)) @ X[:3, :3]
+    x[-200:] = 9
+    assert im.screen(x).constant.tolist() == [[N - 200, N]]
+
+
+def bursts(rng, shape):
+    ends = np.cumsum(rng.random(shape) < 0.004, axis=0)
+    return rng.laplace(size=shape) * (ends % 3 == 1)
+
+
+GENUINE = {
+    "t3": lambda rng, shape: rng.standard_t(3, shape),
+    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
+    "spikes": lambda rng, shape: rng.normal(size=shape) * (rng.random(shape) < 0.01),
+    "spikes over noise": lambda rng, shape: (
+        (rng.random(shape) < 0.005) + 1e-3 * rng.normal(size=shape)
+    ),
+    "pauses": bursts,
+    "binary": lambda rng, shape: rng.integers(0, 2, shape),
+    "ternary": lambda rng, shape: rng.integers(-1, 2, shape),
+    "square waves": lambda rng, shape: np.sign(np.sin(np.arange(shape[0])[:, None] / [7, 23, 60])),
+}
+
+
+@pytest.mark.parametrize("kind", GENUINE)
+@pytest.mark.parametrize("mixing", [X[:3, :3], [[1, 1, 0], [1, 2, 1], [0, 1, 2]]])
+def test_genuine_sources_are_left_whole(kind, mixing):
+    sources = GENUINE[kind](np.random.default_rng(3), (20_000, 3))
+    x = sources @ mixing
+    fit = im.ica(x)
+    assert (fit.rank, fit.screening.n_left_out) == (3, 0)
+    assert not fit.screening.rounding.any()
+    assert leak(fit.transform(x), sources) < 0.01
+
+
+def test_rounding_steps_are_read_from_the_values():
+    steps = np.array([1e-15, 0.003, 0.5, 2]) * X.std(axis=0) / 100
+    x = np.round(X * [1e-15, 1, 1, 1] / steps) * steps + np.array([0, 0.1234, -7, 4000])
+    np.testing.assert_allclose(im.screen(x).rounding, steps, rtol=1e-6)
+    assert not im.screen(X).rounding.any()
+
+
+def test_screening_carries_over_a_filter():
+    raw = np.insert(np.round(100 * DEFICIENT["referenced"]), 0, 3, axis=1)
+    raw[500, 1], raw[-50:] = 1e6, 3
+    found = im.screen(raw)
+    filtered = np.full(raw.shape, np.nan)
+    for start, stop in found.kept:
+        part = raw[start:stop]
+        filtered[start:stop] = part - np.pi / 4 * np.roll(part, 1, axis=0)
+    fit = im.ica(filtered, bad=found)
+    assert fit.rank == 4
+    assert fit.screening == found
+    assert im.ica(filtered, bad=found.left_out, rounding=1).rank == 4
+
+
+def test_bad_samples_have_no_effect():
+    mask = np.arange(N) % 1000 < 100
+    x = np.where(mask[:, None], np.nan, X)
+    expected = im.ica(X[~mask], tuning="logistic", tol=1e-6)
+    for bad in (mask, np.flatnonzero(mask), mask.astype(int)):
+        fit = im.ica(x, bad=bad, tuning="logistic", tol=1e-6)
+        assert fit.objective == pytest.approx(expected.objective, abs=1e-6)
+        assert np.array_equal(fit.screening.left_out, mask)
+    assert np.array_equal(np.isnan(fit.remove(x, [0])), np.isnan(x))
+
+
+def read(path):
+    return np.column_stack([signal.data for signal in edfio.read_edf(path).signals])
+
+
+def test_arithmetic_recording_has_rank_18(data):
+    fit = im.ica(read(data / "eeg-arithmetic" / "Subject00_1.edf"), 2)
+    assert fit.rank == 18
+    assert fit.screening.kept.tolist() == [[0, 90_010]]
+
+
+def test_eye_state_recording_has_four_glitches(data):
+    x = np.loadtxt(data / "eeg-eye-state" / "eeg-eye-state.csv", delimiter=",", skiprows=1)
+    assert np.flatnonzero(im.screen(x[:, :14]).left_out).tolist() == [898, 10386, 11509, 13179]
+
+
+def test_blinks_are_kept_and_padding_is_not(data):
+    found = im.screen(read(data / "eeg-motor" / "S001R03.edf"))
+    assert found.kept.tolist() == [[0, 19_920]]
+    np.testing.assert_allclose(found.rounding, 1)
+
+
+def test_image_patches_are_left_whole():
+    from skimage.data import camera
+
+    patches = np.lib.stride_tricks.sliding_window_view(camera(), (6, 6))[::3, ::3]
+    fit = im.ica(patches.reshape(-1, 36), 2)
+    assert (fit.rank, fit.screening.n_left_out) == (36, 0)
