@@ -85,14 +85,19 @@ class Surface:
         moves, pulls = self._frames
         return moves @ moves.mT, self.whitener.T @ self.whitener - pulls @ pulls.mT
 
-    def second_order(self, score: Array) -> Array:
-        """Return the information of order B² at each point, given ∇ log ρ of the stimulus there.
+    @property
+    def volume_gradient(self) -> Array:
+        """The gradient of `log_volume` in the stimulus."""
+        return (self._leverage * self.bends) @ self.weights
 
-        It is half the squared score of the rates along the surface. A surface with room to bend
-        adds ½ |tr II|² − ¾ |II|², where II is its second fundamental form.
+    def second_order(self, score: Array) -> Array:
+        """Return the information of order B² at each point.
+
+        It is half the square of `score`, the gradient in the stimulus of the rates' log-density,
+        per noise deviation. A surface with room to bend adds ½ |tr II|² − ¾ |II|², where II is
+        its second fundamental form.
         """
-        along = score - (self._leverage * self.bends) @ self.weights
-        term = (np.einsum("ni,nik->nk", along, self.blur) ** 2).sum(axis=1) / 2
+        term = (np.einsum("ni,nik->nk", score, self.blur) ** 2).sum(axis=1) / 2
         if self.square:
             return term
         spread, normal = self._across()

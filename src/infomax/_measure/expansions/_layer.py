@@ -16,7 +16,8 @@ from ._geometry import Surface
 from ._samples import sample_entropy, smooth_density
 
 _REPLICATES = 8
-_NEGLIGIBLE = 1e-6
+_DEPENDENT = 1e-6
+_RARELY_FLAT = 1e-3  # A user's function is flat to rounding far into a saturating tail.
 _CHUNK_ENTRIES = 2_000_000
 
 
@@ -34,7 +35,7 @@ def independent_columns(values: Array) -> Array:
     spans = np.abs(values).max(axis=0)
     triangle, order = qr(values / np.where(spans > 0, spans, 1), mode="r", pivoting=True)
     sides = np.abs(np.diag(triangle))
-    return np.sort(order[: np.count_nonzero(sides > _NEGLIGIBLE * sides[0])])
+    return np.sort(order[: np.count_nonzero(sides > _DEPENDENT * sides[0])])
 
 
 def _reduced(
@@ -178,7 +179,7 @@ class Layer:
         if self.rank == 1:
             return _log_average(self.law, lambda x: function(x[:, None]), self._breaks, tol)
         values = function(self.cloud[0])
-        if self.cloud[1] @ np.isneginf(values) > _NEGLIGIBLE:
+        if self.cloud[1] @ np.isneginf(values) > _RARELY_FLAT:
             return -np.inf, 0.0
         return self.mean(_finite(values))
 
@@ -230,5 +231,5 @@ def _log_average(
     """Average a logarithm, which may be −∞ at single points but not over a stretch."""
     nodes, weights = quadrature_rule(law, lambda x: _finite(function(x)), breaks, tol)
     values = function(nodes)
-    flat = weights @ np.isneginf(values) > _NEGLIGIBLE
+    flat = weights @ np.isneginf(values) > _RARELY_FLAT
     return -np.inf if flat else float(weights @ _finite(values)), 0.0

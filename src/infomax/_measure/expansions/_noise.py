@@ -40,12 +40,17 @@ def noise_term(layer: Layer) -> NoiseTerm:
     quartiles = np.quantile(points, [0.25, 0.75], axis=0, weights=weights, method="inverted_cdf")
     steps = 1e-6 * np.diag(quartiles[1] - quartiles[0])
 
+    def log_density(x: Array) -> Array:
+        logs = logpdf(x)  # Where no stimulus falls, a user's function need not be defined.
+        return logs - layer.log_volume(np.where(np.isfinite(logs)[:, None], x, points[0]))
+
     def probe(surface: Surface, x: Array) -> Array:
         score = np.column_stack([(logpdf(x + h) - logpdf(x - h)) / (2 * h.sum()) for h in steps])
         score[~np.isfinite(score)] = 0
+        score -= surface.volume_gradient
         move = np.einsum("nik,nk->ni", surface.blur, layer.rng.choice([-1.0, 1.0], x.shape))
         change = np.einsum("ni,ni->n", score, move)
-        surprise = (logpdf(x + move) - logpdf(x - move)) / 2 - change
+        surprise = (log_density(x + move) - log_density(x - move)) / 2 - change
         return np.column_stack([surface.second_order(score), surprise**2, np.abs(change)])
 
     with np.errstate(all="ignore"):  # Flat curves send the probes arbitrarily far.

@@ -1,13 +1,12 @@
 """What the formulas need from samples: their entropy, and a smooth density."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ..._ground.checks import Array
 from ...stimuli import Gaussian, Mixture
+from ..population._mixture import fit_mixture
 
 _NEIGHBOURS = [3, 12]
-_MOST_FITTED = 10_000
 
 
 def _whiten(values: Array) -> tuple[Array, Array]:
@@ -43,39 +42,8 @@ def sample_entropy(values: Array, rng: np.random.Generator) -> tuple[float, floa
 
 
 def smooth_density(values: Array, rng: np.random.Generator) -> Mixture:
-    """Fit a mixture of Gaussians, adding components for as long as Schwarz's criterion falls."""
-    if len(values) > _MOST_FITTED:
-        values = rng.choice(values, _MOST_FITTED, replace=False)
-    white, factor = _whiten(values)
-    count, dimension = white.shape
-    price = (dimension + 1) * (dimension + 2) / 4 * np.log(count)
-    best, best_score = _mixture(white, np.ones((count, 1))), -np.inf
-    for size in (1, 2, 4, 8):
-        seeds = rng.choice(white, size, replace=False)
-        shares = np.eye(size)[np.argmax(white @ seeds.T - (seeds**2).sum(axis=1) / 2, axis=1)]
-        for _ in range(1 if size == 1 else 25):
-            mixture = _mixture(white, shares)
-            logs = np.column_stack([part.logpdf(white) for part in mixture.components])
-            logs += np.log(mixture.weights)
-            total = logsumexp(logs, axis=1, keepdims=True)
-            shares = np.exp(logs - total)
-        score = total.sum() - size * price
-        if score > best_score:
-            best, best_score = mixture, score
-        elif size > 2:
-            break
-    parts = [
-        Gaussian(values.mean(axis=0) + factor @ part.mean, factor @ part.covariance @ factor.T)
-        for part in best.components
-    ]
-    return Mixture(tuple(parts), best.weights)
-
-
-def _mixture(white: Array, shares: Array) -> Mixture:
-    """Return the mixture that these shares imply, each part widened by a hundredth of a point."""
-    parts, sizes = [], shares.sum(axis=0) + 0.01
-    for share, size in zip(shares.T, sizes, strict=True):
-        mean = share @ white / size
-        centred = white - mean
-        parts.append(Gaussian(mean, (centred.T * share @ centred + np.eye(len(mean)) / 100) / size))
-    return Mixture(tuple(parts), sizes)
+    """Return a mixture of Gaussians that is fitted to samples of full rank."""
+    white, back = _whiten(values)
+    fitted = fit_mixture(rng.permutation(white), rng)
+    means, factors = values.mean(axis=0) + fitted.means @ back.T, back @ fitted.factors
+    return Mixture(tuple(map(Gaussian, means, factors @ factors.mT)), fitted.shares)

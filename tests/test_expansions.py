@@ -1,0 +1,258 @@
+"""The note's approximations against reference values, closed forms and exact quadrature."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import infomax as im
+from infomax.stimuli import Gaussian, Independent
+from infomax.tuning import Polynomial
+
+LN2 = np.log(2)
+METHODS = ["small-noise", "second-order", "peaked"]
+NORMAL, UNIT = stats.norm(), stats.uniform()
+NARROW = stats.norm(0, 0.1)
+
+
+def cubic(slope):
+    return Polynomial([0, slope, 0, 1])
+
+
+# Stimulus, curve, A, B, and in nats the exact, small-noise and peaked values.
+ROWS = [
+    (stats.norm(1, 0.2), "logistic", 1, 0.0001, 5.96653224014, 5.96652886626, 5.96651460718),
+    (stats.norm(1, 0.1), "logistic", 1, 0.0001, 5.27927973952, 5.27926666985, 5.27926578461),
+    (stats.norm(1, 0.05), "logistic", 1, 1e-05, 6.8901788605, 6.89017834178, 6.89017828655),
+    (NORMAL, "logistic", 1, 0.01, 2.99527898944, 2.99305181929, 2.96887582487),
+    (NORMAL, "logistic", 1, 0.1, 0.825484076481, 0.690466726299, 0.666290731874),
+    (NORMAL, "logistic", 1, 1, 0.0212322134125, -1.61211836669, -1.63629436112),
+    (NORMAL, "logistic", 10, 0.01, 1.96445734595, -1.20087078336, -19.4785390821),
+    (NORMAL, "logistic", 100, 0.01, 0.893308865479, -70.5912388725, -2492.17595399),
+    (NARROW, cubic(1), 1, 0.0001, 6.93652312733, 6.9365226526, 6.93775527898),
+    (NARROW, cubic(0.1), 1, 0.0001, 4.82945663259, 4.82941770271, 4.90517018599),
+    (NARROW, cubic(0.01), 1, 0.0001, 3.31378168617, 3.30991684488, 5.30258509299),
+    (NARROW, cubic(0.001), 1, 0.0001, 2.68416549417, 2.55751604676, 30),
+    (NARROW, cubic(0.0001), 1, 0.0001, 2.58849314147, 2.27230004146, 297.697414907),
+    (NORMAL, "bump", 1, 0.0001, 7.39651440786, 8.07515894925 - LN2, None),
+    (NORMAL, "bump", 1, 0.05, 1.50616502956, 1.86055085082 - LN2, None),
+    (NORMAL, "rectifier", 1, 0.1, 1.30672584111, None, None),
+    (NORMAL, "rectifier", 1, 0.001, 3.79293505685, None, None),
+    (stats.laplace(), "softplus", 2, 0.2, 1.60801971577, 1.31285023299, None),
+    (stats.laplace(), "logistic", 1.5, 0.02, 2.5390589296, 2.46409803242, None),
+    (stats.lognorm(1), "naka_rushton", 1, 0.03, 2.14051487248, 2.06427630178, None),
+    (UNIT, "linear", 1, 0.1, 1.0642860169, 0.883646559789, None),
+    (UNIT, "linear", 1, 0.001, 5.49062314035, 5.48881674578, None),
+]
+
+
+def quietly(encoder, stimulus, method, **options):
+    """Return the result, and what it warned of."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", im.ApproximationWarning)
+        result = im.information(encoder, stimulus, method=method, **options)
+    return result, " ".join(str(warning.message) for warning in caught)
+
+
+def miss(encoder, stimulus, method, **options):
+    exact = im.information(encoder, stimulus).nats
+    return abs(quietly(encoder, stimulus, method, **options)[0].nats - exact)
+
+
+def rotation(size):
+    return stats.ortho_group.rvs(size, random_state=size)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("stimulus", "curve", "gain", "sd", "exact", "small", "peaked"), ROWS)
+def test_reference_rows(stimulus, curve, gain, sd, exact, small, peaked, method):
+    result, warned = quietly(im.Encoder(gain, curve, noise=sd), stimulus, method)
+    expected = {"small-noise": small, "peaked": peaked}.get(method)
+    if expected is not None:
+        assert result.nats == pytest.approx(expected, abs=1e-8)
+    off = abs(result.nats - exact)
+    assert warned or off <= 0.05
+    assert not warned or off > 1e-4
+    assert result.lower - 1e-9 <= exact / LN2 <= result.upper + 1e-9
+    assert result.error * LN2 == pytest.approx(off, abs=1e-7)
+    assert sum(result.terms.values()) == pytest.approx(result.bits)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "stimulus", "method", "assumption"),
+    [
+        (im.Encoder(1, noise=0.1), NORMAL, "small-noise", "noise is not small"),
+        (im.Encoder(1, cubic(0.01), noise=1e-4), NARROW, "peaked", "not peaked"),
+        (im.Encoder(1, "rectifier", noise=1e-3), NORMAL, "small-noise", "flat"),
+        (im.Encoder(1, "linear", noise=1e-3), UNIT, "second-order", "Fisher"),
+        (im.Encoder(1, "bump", noise=1e-4, bias=0.5), NORMAL, "peaked", "not monotone"),
+    ],
+)
+def test_the_warning_names_the_assumption(encoder, stimulus, method, assumption):
+    with pytest.warns(im.ApproximationWarning, match=assumption):
+        im.information(encoder, stimulus, method=method)
+
+
+def test_the_notes_own_term_can_be_read_apart():
+    terms = im.information(im.Encoder(1, noise=1e-4), stats.norm(1, 0.2), method="peaked").terms
+    assert (sum(terms.values()) - terms["second derivative"]) * LN2 == pytest.approx(5.970786)
+    assert terms["second derivative"] * LN2 == pytest.approx(-0.02 * np.tanh(0.5) ** 2)
+
+
+def test_the_matrix_example():
+    encoder = im.Encoder([[1, 0.5], [-0.3, 2]], noise=1e-5)
+    stimulus = Gaussian([0.7, 0.4], np.diag([0.01, 0.02]))
+    peaked = im.information(encoder, stimulus, method="peaked")
+    small = im.information(encoder, stimulus, method="small-noise")
+    correction = peaked.terms["third derivative"] + peaked.terms["second derivative"]
+    assert correction * LN2 == pytest.approx(-0.021645, abs=5e-7)
+    truth = small.terms["log slope"] - peaked.terms["log slope"]
+    assert truth * LN2 == pytest.approx(-0.021503, abs=5e-7)
+    assert peaked.lower <= small.bits <= peaked.upper < peaked.lower + 1e-3
+
+
+@pytest.mark.parametrize(("method", "power"), [("small-noise", 2), ("second-order", 4)])
+def test_errors_shrink_with_the_noise(method, power):
+    large, small = (miss(im.Encoder(1, noise=b), stats.norm(1, 0.5), method) for b in (4e-3, 2e-3))
+    assert np.log2(large / small) == pytest.approx(power, abs=0.05)
+
+
+def test_the_peaked_error_shrinks_as_the_fourth_power_of_the_width():
+    encoder = im.Encoder(1, noise=1e-7)
+    large, small = (miss(encoder, stats.norm(1, sd), "peaked") for sd in (0.2, 0.1))
+    assert np.log2(large / small) == pytest.approx(4, abs=0.05)
+
+
+def test_a_jump_in_the_density_makes_the_error_first_order():
+    excess = miss(im.Encoder(1, "linear", noise=1e-3), UNIT, "small-noise")
+    assert excess == pytest.approx(1.8063946e-3)
+
+
+def test_about_the_mode_or_a_point():
+    encoder, skewed = im.Encoder(1, noise=1e-6), stats.gamma(4, loc=1, scale=0.02)
+    at_mode = im.information(encoder, skewed, method="peaked", about="mode")
+    assert at_mode.terms["first order"] * LN2 == pytest.approx(-np.tanh(1.06 / 2) * 0.02)
+    at_point = im.information(encoder, skewed, method="peaked", about=1.06)
+    assert at_point.bits == pytest.approx(at_mode.bits)
+    assert at_mode.error < 1e-4
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 4), (5, 2)])
+@pytest.mark.parametrize("singular", [False, True])
+def test_linear_neurons_match_the_closed_form(shape, singular):
+    rng = np.random.default_rng(0)
+    weights, factor = rng.normal(size=shape), rng.normal(size=(shape[1], shape[1] + 2))
+    factor = factor[:, :2] if singular else factor
+    noise = 1e-6 * (np.eye(shape[0]) + 0.5)
+    signal = weights @ factor @ factor.T @ weights.T
+    exact = np.linalg.slogdet(np.eye(shape[0]) + np.linalg.solve(noise, signal))[1] / 2
+    encoder = im.Encoder(weights, "linear", noise=im.noise.Gaussian(covariance=noise), bias=1)
+    stimulus = Gaussian(np.ones(shape[1]), factor @ factor.T)
+    first, second = (im.information(encoder, stimulus, method=m) for m in METHODS[:2])
+    assert first.lower <= exact / LN2 <= first.upper
+    assert abs(second.nats - exact) < 0.01 * abs(first.nats - exact) < 1e-5
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("source", "curve", "gain", "sd"),
+    [
+        (NORMAL, "logistic", 0.3, 1e-3),
+        (NORMAL, "logistic", 10, 0.01),
+        (NORMAL, lambda u: np.maximum(u, u / 4), 1, 0.01),
+        (stats.laplace(), "softplus", 0.3, 1e-3),
+        (UNIT, "linear", 1, 0.03),
+    ],
+)
+def test_bounds_hold_the_truth_for_unmixed_sources(source, curve, gain, sd, method):
+    exact = 2 * im.information(im.Encoder(gain, curve, noise=sd), source).bits
+    encoder = im.Encoder(gain * rotation(2).T, curve, noise=sd)
+    result, warned = quietly(encoder, Independent([source] * 2, rotation(2)), method)
+    assert result.lower <= exact <= result.upper
+    assert warned or abs(result.bits - exact) * LN2 < 0.05
+
+
+def test_the_second_order_term_of_a_bent_surface():
+    # Two neurons trace a circle, and far more of it than the noise blurs.
+    def encoder(sd):
+        return im.Encoder([[1], [1]], [np.sin, np.cos], noise=sd)
+
+    stimulus = stats.norm(0, 0.4)
+    term = im.information(encoder(0.02), stimulus, method="second-order").terms["second order"]
+    assert term * LN2 == pytest.approx(0.02**2 * (1 / (2 * 0.4**2) - 1 / 4), rel=1e-3)
+    assert miss(encoder(0.02), stimulus, "second-order") < 0.02 * term
+
+
+def test_peaked_with_more_neurons_than_inputs():
+    weights = np.random.default_rng(1).normal(size=(5, 2))
+    encoder = im.Encoder(weights, noise=1e-7, bias=np.linspace(-1, 1, 5))
+
+    def gap(width):
+        stimulus = Gaussian([0.3, -0.2], width**2 * np.array([[1, 0.6], [0.6, 2]]))
+        small, peaked = (im.information(encoder, stimulus, method=m).nats for m in METHODS[::2])
+        return abs(small - peaked)
+
+    assert np.log2(gap(0.2) / gap(0.1)) == pytest.approx(4, abs=0.3)
+
+
+@pytest.mark.parametrize("curve", ["bump", lambda u: np.exp(-u * u / 2)])
+def test_folding_off_centre_is_the_entropy_of_the_side(curve):
+    def side(u):
+        return NORMAL.pdf(u - 0.5) * np.logaddexp(0, -u)
+
+    result, _ = quietly(im.Encoder(1, curve, noise=1e-6, bias=0.5), NORMAL, "small-noise")
+    assert result.terms["folding"] * LN2 == pytest.approx(-integrate.quad(side, -9, 9)[0], abs=1e-5)
+
+
+def test_a_population_folds_only_where_every_neuron_does():
+    def folding(bias):
+        encoder = im.Encoder([[1], [2]], "bump", noise=0.01, bias=bias)
+        return quietly(encoder, NORMAL, "small-noise")[0].terms["folding"]
+
+    assert folding(0) == pytest.approx(-1)
+    assert folding([0, 1]) == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [1, 3])
+def test_samples(size, method):
+    x = np.random.default_rng(0).laplace(size=(4000, size))
+    exact = size * im.information(im.Encoder(0.2, noise=1e-3), stats.laplace()).bits
+    result, _ = quietly(im.Encoder(0.2 * np.eye(size), noise=1e-3), x, method)
+    assert result.lower <= exact <= result.upper
+    assert result.error < 0.1 * size
+
+
+def test_few_samples_in_many_dimensions_warn():
+    x = np.random.default_rng(0).laplace(size=(500, 12))
+    with pytest.warns(im.ApproximationWarning, match="too few"):
+        im.information(im.Encoder(np.eye(12), "linear", noise=1e-3), x, method="small-noise")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_units_do_not_matter(unit, method):
+    def bits(scale):
+        encoder = im.Encoder(0.3 * rotation(2) / [scale, 1], noise=1e-3)
+        return im.information(encoder, Gaussian([scale, 0], np.diag([scale**2, 1])), method=method)
+
+    assert bits(unit).bits == pytest.approx(bits(1).bits, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "stimulus", "options", "message"),
+    [
+        (im.Encoder(1, noise="poisson"), NORMAL, {}, "Poisson"),
+        (im.Encoder(1, noise=0.1, input_noise=0.1), NORMAL, {}, "input or drive"),
+        (im.Encoder(1, noise=0), NORMAL, {}, "level of 0"),
+        (im.Encoder(0, noise=0.1), NORMAL, {}, "density"),
+        (im.Encoder(1, noise=0.1), np.arange(800) % 8, {}, "density"),
+        (im.Encoder(1, noise=0.1), stats.cauchy(), {}, "variance"),
+        (im.Encoder(1, noise=0.1), NORMAL, {"about": "median"}, "about"),
+        (im.Encoder(1, noise=0.1), NORMAL, {"about": [0, 1]}, "about"),
+    ],
+)
+def test_what_the_formulas_do_not_cover_is_refused(encoder, stimulus, options, message):
+    with pytest.raises(im.InputError, match=message):
+        im.information(encoder, stimulus, method="peaked", **options)
