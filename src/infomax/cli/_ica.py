@@ -28,7 +28,8 @@ def _read(files: list[Path], columns: str | None, each: bool, **options: Any) ->
     if each:
         return [[run] for run in runs]
     # What any run marks as bad, or holds constant, would distort the fit of them all.
-    unfit = {name for run in runs for name in run.skipped}
+    faults = ("marked bad", "constant")
+    unfit = {name for run in runs for name, why in run.skipped.items() if why in faults}
     names = tuple(name for name in runs[0].names if name not in unfit)
     for run in runs:
         if len([name for name in run.names if name not in runs[0].skipped]) > len(runs[0].names):
@@ -139,7 +140,6 @@ def ica(
                 int(components) if components and components.is_integer() else components,
                 tuning=tuning,
                 bad=prepared.screening,
-                rounding=prepared.screening.rounding,
                 channels=runs[0].names,
                 tol=tol,
                 max_iter=max_iter,

@@ -148,7 +148,7 @@ class Unmixed:
         )
         if fit.reliability is not None:
             text += f" Expected cross-talk {fit.reliability.crosstalk[number]:.1%}"
-            text += ": the data cannot separate it." if fit.reliability.flagged[number] else "."
+            text += ", so it is not reliably separated." if fit.reliability.flagged[number] else "."
         found = [each for each in self.suggestions if each.component == number]
         for each in found:
             heading += f": {each.kind}?"

@@ -1,6 +1,7 @@
 """Arrays in .npy, .npz, .mat, HDF5 and Zarr files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,12 @@ def _variables(path: Path) -> tuple[dict[str, Any], bool]:
     if suffix == ".npy":
         return {"": np.load(path, mmap_mode="r")}, False
     if suffix == ".npz":
+        arrays = {}
         with np.load(path) as archive:
-            return dict(archive), False
+            for name in archive:
+                with suppress(ValueError):  # Python objects, which would run code on loading.
+                    arrays[name] = archive[name]
+        return arrays, False
     if suffix == ".zarr":
         root = require("zarr", "Reading Zarr").open(path, mode="r")
         return (dict(_leaves(root)) if hasattr(root, "keys") else {"": root}), False

@@ -15,7 +15,7 @@ from ._data import Source
 _TIME = re.compile(r"times?|timestamps?|(date)?time|date|sec(ond)?s?|millis(econds)?|elapsed|zeit")
 _TRIGGER = re.compile(r"trig(ger)?s?|trg|ttl|sti|status|markers?|mrk|events?|annotations?")
 # These words also occur in the names of signals, so they count only over whole numbers.
-_INDEX = re.compile(r"index|idx|id|rows?|frames?|samples?|count(er)?|number|nr|packet|unnamed")
+_INDEX = re.compile(r"index|idx|id|rows?|frames?|samples?|counter|number|nr|packet|unnamed")
 _LABEL = re.compile(
     r"class|labels?|target|cond(ition)?|trial|epoch|subject|participant|session|run|block|"
     r"group|category|stage|state|stim(ulus)?|code|flag"

@@ -27,6 +27,11 @@ class Rows:
     dtype: np.dtype[Any] = field(default=np.dtype(float))
     ndim = 2
 
+    @classmethod
+    def of(cls, values: Any) -> Self:
+        """Wrap anything whose rows can be sliced."""
+        return cls(lambda start, stop: values[start:stop], values.shape, values.dtype)
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -69,7 +74,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Source:
-    """An open file, before columns are chosen. `take` gives those with the given numbers."""
+    """An open file, before columns are chosen.
+
+    `take` gives the columns with the given numbers, `bad` holds the [start, stop) rows that the
+    file marks as bad, and `locations` the positions in space that it gives for its channels.
+    """
 
     kind: str
     columns: Sequence[Column]
@@ -79,6 +88,11 @@ class Source:
     bad: Array = field(default_factory=lambda: np.empty((0, 2), int))
     locations: Mapping[str, Array] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        return [column.name for column in self.columns]
 
     @classmethod
     def of(cls, kind: str, values: Any, sfreq: float | None = None) -> Self:
@@ -100,11 +114,10 @@ class Data:
         sfreq: The sampling rate in Hz, if the file or the caller gave it.
         time: The time column as it was written, if there is one.
         skipped: The columns that were left out, each with the reason.
-        bad: [start, stop) rows of each stretch that the file marks as bad.
-        locations: The positions in space that the file gives for its channels.
-        notes: How the file was read, where that took a decision.
+        notes: What was left out, and any other decision that reading took, as sentences.
         path: The file.
         options: The keywords of `read` that open it again in the same way.
+        source: The open file with all its columns, from which `write` carries over the rest.
     """
 
     values: Any
@@ -115,19 +128,15 @@ class Data:
     sfreq: float | None
     time: Array | None
     skipped: Mapping[str, str]
-    bad: Array
-    locations: Mapping[str, Array]
     notes: tuple[str, ...]
     path: Path
     options: Mapping[str, Any]
+    source: Source
 
     def __repr__(self) -> str:
         rate = f" at {self.sfreq:g} Hz" if self.sfreq else ""
-        lines = [f"{self.path.name}: {len(self.values):,} × {len(self.names)} ({self.kind}){rate}"]
-        if self.skipped:
-            left = ", ".join(f"{name} ({reason})" for name, reason in self.skipped.items())
-            lines.append(f"columns left out: {left}")
-        return "\n  ".join([*lines, *self.notes])
+        size = f"{len(self.values):,} × {len(self.names)}"
+        return "\n  ".join([f"{self.path.name}: {size} ({self.kind}){rate}", *self.notes])
 
 
 def unique(names: Sequence[str]) -> list[str]:

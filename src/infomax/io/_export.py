@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.checks import Array
 from .._ground.errors import InputError, require
 from ._data import Rows, Source, spans
 from ._recordings import edf_scale, raw_unit, read_edf, read_raw
 
 _MNE_TYPES = {"eog", "ecg", "emg", "stim"}
+_WIDEST = 1e7  # An EDF header gives eight characters to each end of a range.
 
 
-def rewrite_edf(path: Path, original: Path, numbers: Sequence[int], values: Array) -> None:
+def rewrite_edf(path: Path, original: Path, numbers: Sequence[int], values: Rows) -> None:
     """Copy an EDF file with new values in some signals. All else stays the same to the bit."""
     edf = read_edf(original)
-    for number, column in zip(numbers, values.T, strict=True):
-        signal = edf.signals[number]
-        data = column / edf_scale(signal)
-        low, high = signal.physical_range
-        half_step = (high - low) / (signal.digital_max - signal.digital_min) / 2
-        fits = low - half_step < data.min() and data.max() < high + half_step
-        if not np.array_equal(column, signal.data * edf_scale(signal)):
-            signal.update_data(data.clip(low, high) if fits else data, keep_physical_range=fits)
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        columns = values.into(np.memmap(spool, float, "w+", shape=values.shape, order="F")).T
+        for number, column in zip(numbers, columns, strict=True):
+            signal = edf.signals[number]
+            data = column / edf_scale(signal)
+            low, high = signal.physical_range
+            half_step = (high - low) / (signal.digital_max - signal.digital_min) / 2
+            fits = low - half_step < data.min() and data.max() < high + half_step
+            if not np.array_equal(column, signal.data * edf_scale(signal)):
+                signal.update_data(data.clip(low, high) if fits else data, keep_physical_range=fits)
     edf.write(path)
 
 
@@ -54,6 +56,12 @@ def _write_edf(path: Path, raw: Any) -> None:
                 f"{path.suffix} names have 16 ASCII characters, unlike {name!r}; write FIF."
             )
         data = raw.get_data([number])[0] * scale
+        if unit == "µV" and np.abs(data).max() >= _WIDEST:
+            data, unit = data / scale, "V"
+        if np.abs(data).max() >= _WIDEST:
+            raise InputError(
+                f"{path.suffix} cannot hold values as large as {name!r} has; write FIF."
+            )
         whole = np.all(data == np.round(data)) and np.abs(data).max() < limit
         span = (-limit, limit - 1) if whole else None
         unit = unit.replace("µ", "u")

@@ -1,72 +1,16 @@
 """Work out how a text table is laid out: delimiter, decimal mark, header and first row."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from .._ground.errors import InputError
+from ._cells import MISSING, content, is_number, records, split, to_number
 
-MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|[-–?.]|#[a-z/0]+[!?]?", re.I)
-_COMMENT = re.compile(r'^\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]).*|(?<=\d)\s*#.*')
 _UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")
-_NUMBER = {
-    point: re.compile(
-        rf"[-+−]?(([1-9]\d{{0,2}}([{group} '’\xa0\u202f]\d{{3}})+|\d+)([{point}]\d*)?|[{point}]\d+)"
-        r"([eED][-+−]?\d+)?"
-    )
-    for point, group in (".,", ",.")
-}
-_PLAIN = {
-    point: str.maketrans(point + "−D", ".-e", group + " '’\xa0\u202f")
-    for point, group in (".,", ",.")
-}
 _SAMPLE = 300
-
-
-def to_number(cell: str, decimal: str) -> float | None:
-    """Read a cell with this decimal mark, in which thousands may be grouped."""
-    return float(cell.translate(_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
-
-
-def _is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
-
-
-def content(line: str) -> str:
-    """Return a line without its comment and its ending."""
-    line = line.rstrip("\r\n")
-    if (
-        "#" in line
-        and (comment := _COMMENT.search(line))
-        and line.count('"', 0, comment.start()) % 2 == 0
-    ):
-        return line[: comment.start()]
-    return line
-
-
-def split(text: str, delimiter: str) -> list[str]:
-    """Cut one row into cells. A space stands for any run of blanks, and "" for one column."""
-    if not delimiter:
-        return [text.strip().strip('"')]
-    if delimiter == " ":
-        text = text.replace("\t", " ").strip()
-    cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
-
-
-def records(lines: Sequence[str], start: int = 0) -> Iterator[tuple[int, int, str]]:
-    """Yield the [start, stop) lines and the text of each row; a quoted cell may span lines."""
-    while start < len(lines):
-        stop, text = start + 1, content(lines[start])
-        if text.count('"') % 2 and re.search(r'(^|[,;\t|])"(?:[^"]|"")*$', text):
-            ends = (n for n in range(stop, min(stop + 50, len(lines))) if lines[n].count('"') % 2)
-            stop = next(ends, start) + 1
-            text = "".join(lines[start:stop]).rstrip("\r\n")
-        if text.strip(' \t,;|"\xa0\x1a'):
-            yield start, stop, text
-        start = stop
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -78,7 +22,7 @@ def _delimiter(texts: Sequence[str], decimal: str | None, file: str) -> str:
     """Choose the delimiter that leaves the most digits in cells that are numbers."""
 
     def digits(delimiter: str) -> int:
-        cells = (cell for text in texts for cell in split(text, delimiter) if _is_number(cell))
+        cells = (cell for text in texts for cell in split(text, delimiter) if is_number(cell))
         return len(re.findall(r"\d", "".join(cells)))
 
     numeric = [text for text in texts if re.search(r"\d", text)]
@@ -113,7 +57,7 @@ def _decimal(rows: Sequence[Sequence[str]], delimiter: str, file: str) -> str:
     """Choose the mark by the cells that can be read in only one way."""
     votes, doubtful = Counter[str](), ""
     for cell in (cell for row in rows for cell in row if "," in cell or "." in cell):
-        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+        marks = [mark for mark in ".," if to_number(cell, mark) is not None]
         if len(marks) == 1:
             votes[marks[0]] += 1
         elif marks and ("," in cell or delimiter == ";"):
@@ -139,17 +83,27 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def _is_data(cells: Sequence[str], numeric: Sequence[bool]) -> bool:
-    """Tell a row of data, even one with a slip in it, from a title or a header."""
-    due = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
-    numbers = [cell for cell in due if _is_number(cell)]
-    words = [cell for cell in due if not _is_number(cell) and not MISSING.fullmatch(cell)]
-    if not words:
-        return bool(numbers) or (bool(due) and all(len(cell) > 2 for cell in due))
-    # A header may name its columns by numbers, but then after its words: "time,1,2,3".
-    slips = all(re.match(r"[-+(<>~]?[\d.]+(?![\d.]*\s*[A-Za-z_]{2})", word) for word in words)
-    fractional = any(not cell.isdigit() for cell in numbers)
-    return slips or (fractional and len(numbers) > len(words) and due[0] not in words)
+def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
+    """Return where the data start. A first row with a slip in it must not pass for a header."""
+    headed = False
+    for position, cells in enumerate(rows):
+        due = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
+        numbers = sum(map(is_number, due))
+        words = [cell for cell in due if not is_number(cell) and not MISSING.fullmatch(cell)]
+        fractional = any(re.search(r"\d[.,]\d", cell) for cell in due)
+        if len(cells) < len(numeric) and len(due) == 1 and not headed:
+            continue
+        if not words:
+            data = numbers or (headed and len(cells) >= len(numeric) and cells[0][:1].isdigit())
+            data = data or (due and all(len(cell) > 2 for cell in due))  # NaN, n/a
+        elif headed:
+            data = fractional or 2 * numbers >= len(due)
+        else:  # A header may name columns by numbers, but then after a word: "time,0.5,1.0".
+            data = fractional and re.search(r"\d" if numbers else r"^\W?\d[\d.,]*\W$", due[0])
+        if data:
+            return position
+        headed = headed or (_filled(cells) == len(numeric) and len(words) == len(due))
+    return 0
 
 
 def _counts_columns(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -192,31 +146,27 @@ def _header(
 
 def find_layout(lines: Sequence[str], decimal: str | None, file: str) -> Layout:
     """Judge a table by its first rows and by rows from all along it."""
-    top = [row for row, _ in zip(records(lines), range(_SAMPLE), strict=False)]
+    top = list(islice(records(lines), _SAMPLE))
     later = lines[top[-1][1] :: max(len(lines) // _SAMPLE, 1)] if top else []
     texts = [text for *_, text in top] + [
         content(line) for line in later if line.count('"') % 2 == 0
     ]
-    texts = [text for text in texts if text.strip()]
+    texts = [" ".join(text.splitlines()) for text in texts if text.strip()]
     # Wide tables say as much in a few rows.
     thin = max(sum(map(len, texts)) // 50_000, 1)
     delimiter = _delimiter(texts[::thin] if len(texts) > 10 * thin else texts[:10], decimal, file)
     rows = [split(text, delimiter) for text in texts[-1::-thin]]
-    rows = [row for row in rows if any(map(_is_number, row))]
+    rows = [row for row in rows if any(map(is_number, row))]
     if not rows:
-        example = f", such as {texts[-1][:60]!r}" if texts else ""
-        raise InputError(f"{file} has no numbers in its {len(texts)} rows{example}.")
+        found = f"has no rows of numbers, only such as {texts[-1][:60]!r}" if texts else "is empty"
+        raise InputError(f"{file} {found}.")
     width = Counter(map(len, rows)).most_common(1)[0][0]
     rows = [row + [""] * (width - len(row)) for row in rows]
     width = min(width, max(map(_filled, rows)))
-    numeric = [2 * sum(_is_number(row[n]) for row in rows) >= len(rows) for n in range(width)]
+    numeric = [2 * sum(is_number(row[n]) for row in rows) >= len(rows) for n in range(width)]
 
-    parsed = [split(text, delimiter) for *_, text in top[:100]]
-    start = next((n for n, cells in enumerate(parsed) if _is_data(cells, numeric)), None)
-    if start is None:
-        start = next(
-            (n for n, row in enumerate(top) if _is_data(split(row[2], delimiter), numeric)), 0
-        )
+    parsed = [split(text, delimiter) for *_, text in top]
+    start = _first_row(parsed, numeric)
     notes = []
     if start == 0 and len(top) > 1 and _counts_columns(parsed[0], parsed[1:]):
         start = 1

@@ -123,7 +123,7 @@ def read(
         checks.choice(decimal, "decimal mark", (".", ","))
     options: dict[str, Any] = {"variable": variable, "decimal": decimal, "transpose": transpose}
     source = open_source(path, **options)
-    names = [column.name for column in source.columns]
+    names = source.names
     why = reasons(source)
     clocks = [n for n, column in enumerate(source.columns) if why[n] == "time" and not column.fault]
     if columns is not None:
@@ -133,9 +133,9 @@ def read(
     else:
         numbers = [n for n, c in enumerate(source.columns) if not (c.fault and c.reason)]
     skipped = {names[n]: why[n] for n in sorted(set(range(len(names))) - set(numbers)) if why[n]}
+    left = ", ".join(f"{name} ({reason})" for name, reason in skipped.items())
     if not numbers:
-        found = ", ".join(f"{name} ({reason})" for name, reason in list(skipped.items())[:20])
-        raise InputError(f"{path.name} has no signals, only {found}; pick some with --columns.")
+        raise InputError(f"{path.name} has no signals, only {left}; pick some with --columns.")
     chosen = [source.columns[n] for n in numbers]
     for column in chosen:
         if column.fault:
@@ -156,11 +156,10 @@ def read(
         sfreq=_sampling_rate(source, sfreq, path.name),
         time=np.asarray(source.take(clocks[:1]))[:, 0] if clocks else None,
         skipped=skipped,
-        bad=source.bad,
-        locations=source.locations,
-        notes=source.notes,
+        notes=source.notes + (f"Columns left out: {left}.",) * bool(left and columns is None),
         path=path,
         options=options,
+        source=source,
     )
 
 

@@ -24,7 +24,7 @@ def _bad_stretches(marks: Iterable[tuple[float, float, str]], sfreq: float, leng
     found = [
         (round(onset * sfreq), round((onset + duration) * sfreq), text)
         for onset, duration, text in marks
-        if re.match(r"bad|edge|(comment/)?boundary|new segment", text, re.I)
+        if re.match(r"(\w+/)?(bad|edge\b|boundary)|new segment", text, re.I)
     ]
     # EEGLAB's boundaries last as long as the data that was cut out, not as any that is there.
     rows = [

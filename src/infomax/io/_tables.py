@@ -1,48 +1,45 @@
-"""Text tables, read as people save them and written back with everything else in place."""
+"""Read text tables as people save them."""
 
-import csv
 import io
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import charset_normalizer
 import numpy as np
 
-from .._ground.atomic import atomic
 from .._ground.checks import Array
 from .._ground.errors import InputError
+from ._cells import MISSING, records, split, to_number
 from ._columns import type_from_name
 from ._data import Column, Source, spans, unique
-from ._layout import MISSING, Layout, content, find_layout, records, split, to_number
+from ._layout import Layout, find_layout
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|std|sd", re.I)
 _DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")
 
 
-def _lines(path: Path) -> tuple[list[str], str]:
+def read_lines(path: Path) -> tuple[list[str], str]:
     """Return the lines with their endings, and the encoding that writes them back."""
     found = charset_normalizer.from_path(
         path, threshold=1, cp_isolation=["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
     ).best()
     if found is None or "\0" in (text := str(found)):
-        raise InputError(f"{path.name} is not text; save it as CSV, or give it its proper suffix.")
+        raise InputError(f"{path.name} holds bytes that are not text; check its suffix.")
     encoding = "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
     return io.StringIO(text, newline="").readlines(), encoding
 
 
-def _body(lines: Sequence[str], layout: Layout) -> tuple[list[tuple[int, int, str]], list[str]]:
+def data_rows(lines: Sequence[str], layout: Layout) -> tuple[list[tuple[int, int, str]], list[str]]:
     """Return the rows of data, without repeated headers and footers, and notes on the latter."""
     rows = list(records(lines, layout.first))
-    headers = {text for *_, text in records(lines[: layout.first])}
+    headers = {text for *_, text in records(lines[: layout.first]) if re.search(r"[^\W\d]", text)}
     rows = [row for row in rows if row[2] not in headers]
     notes = []
     while len(rows) > 1:
         cells = [cell for cell in split(rows[-1][2], layout.delimiter) if cell]
-        prose = re.match(r"[^\d]{2}.*\w", cells[0]) and not MISSING.fullmatch(cells[0])
+        prose = re.match(r"[^\d]{3}", cells[0]) and not MISSING.fullmatch(cells[0])
         alone = all(to_number(cell, layout.decimal) is None for cell in cells)
         if not (_SUMMARY.fullmatch(cells[0].rstrip(":")) or (prose and alone)):
             break
@@ -125,9 +122,9 @@ def _describe_other(
 
 def open_table(path: Path, decimal: str | None = None) -> Source:
     """Read CSV, TSV or space-separated text."""
-    lines, _ = _lines(path)
+    lines, _ = read_lines(path)
     layout = find_layout(lines, decimal, path.name)
-    rows, notes = _body(lines, layout)
+    rows, notes = data_rows(lines, layout)
     names = unique([" ".join(name.split()) for name in layout.header])
     values, faults = _parse(rows, layout, names, path.name)
     columns = [
@@ -139,76 +136,3 @@ def open_table(path: Path, decimal: str | None = None) -> Source:
     return Source(
         "table", columns, len(rows), partial(values.take, axis=1), notes=(*layout.notes, *notes)
     )
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return (
-        f"'{cell}"
-        if risky and not any(to_number(str(cell).strip(), m) is not None for m in ".,")
-        else cell
-    )
-
-
-def _join(cells: Iterable[object], delimiter: str) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter or "\t").writerow(cells)
-    return text.getvalue().removesuffix("\r\n")
-
-
-def _delimiter_for(path: Path) -> str:
-    return "," if path.suffix.lower() == ".csv" else "\t"
-
-
-def _rewritten(
-    lines: Sequence[str], layout: Layout, numbers: Sequence[int], values: Array, delimiter: str
-) -> Iterator[str]:
-    """Yield the lines with the given columns' cells replaced."""
-    decimal = layout.decimal
-    changes = {start: (stop, text) for start, stop, text in _body(lines, layout)[0]}
-    line, rows = 0, iter(values)
-    while line < len(lines):
-        stop, text = changes.get(line, (line + 1, content(lines[line])))
-        cells = split(text, layout.delimiter)
-        rest = "".join(lines[line:stop])[len(text) :]
-        if line in changes:
-            for number, value in zip(numbers, next(rows).tolist(), strict=True):
-                cells[number] = repr(value).removesuffix(".0").replace(".", decimal)
-            yield _join(cells, delimiter) + rest
-        elif delimiter != layout.delimiter or any(_inert(cell) != cell for cell in cells):
-            yield (_join(map(_inert, cells), delimiter) if text else "") + rest
-        else:
-            yield lines[line]
-        line = stop
-
-
-def rewrite_table(
-    path: Path, original: Path, decimal: str | None, numbers: Sequence[int], values: Array
-) -> None:
-    """Copy a table with new values in some columns, keeping its comments, text and layout."""
-    lines, encoding = _lines(original)
-    layout = find_layout(lines, decimal, original.name)
-    same = path.suffix.lower() == original.suffix.lower()
-    delimiter = layout.delimiter if same else _delimiter_for(path)
-    with path.open("w", encoding=encoding, newline="") as file:
-        file.writelines(_rewritten(lines, layout, numbers, values, delimiter))
-
-
-def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
-    """Write named columns of equal length as CSV, or with tabs unless the suffix is .csv.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    arrays = [np.asarray(column) for column in columns.values()]
-    if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1:
-        raise InputError(f"columns must be vectors of one length, not {[a.shape for a in arrays]}.")
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=_delimiter_for(scratch), lineterminator="\n")
-        writer.writerow(map(_inert, columns))
-        for start, stop in spans(0, len(arrays[0]), len(arrays)):
-            parts = [array[start:stop] for array in arrays]
-            cells = [
-                p.tolist() if p.dtype.kind in "biuf" else map(_inert, p.tolist()) for p in parts
-            ]
-            writer.writerows(zip(*cells, strict=True))

@@ -14,8 +14,8 @@ from ._arrays import write_array
 from ._data import Data, Rows, Source
 from ._export import rewrite_edf, write_recording
 from ._media import write_audio
-from ._reading import open_source, suffix_of
-from ._tables import rewrite_table, write_table
+from ._reading import suffix_of
+from ._table_writing import rewrite_table, write_table
 
 _KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "table"),
@@ -29,6 +29,8 @@ WRITABLE = tuple(_KINDS)
 def _merged(source: Source, numbers: Sequence[int], values: Any) -> tuple[list[int], Rows]:
     """Return the numbers of all numeric columns, and their rows with the new values in place."""
     kept = [n for n, column in enumerate(source.columns) if not column.fault]
+    if kept == list(numbers):
+        return kept, Rows.of(values)
     old, places = source.take(kept), [kept.index(number) for number in numbers]
     dtype = np.result_type(old.dtype, values.dtype)
 
@@ -64,16 +66,17 @@ def write(
     kind = _KINDS.get(suffix, "table")
     if not isinstance(values, Rows):
         values = checks.numeric(values, "values")
+        checks.check_finite(values, "values")
         values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or (like and values.shape != like.values.shape):
+    if values.ndim != 2 or 0 in values.shape or (like and values.shape != like.values.shape):
         wanted = like.values.shape if like else "samples × columns"
         raise InputError(f"values must have the shape {wanted}, not {values.shape}.")
     sfreq = sfreq or (like.sfreq if like else None)
     if kind in ("audio", "recording") and not sfreq:
         raise InputError(f"A {suffix} file needs a sampling rate; pass --sfreq.")
 
-    source = open_source(like.path, **like.options) if like else Source.of("array", values)
-    names = [column.name for column in source.columns]
+    source = like.source if like else Source.of("array", values)
+    names = source.names
     numbers = [names.index(name) for name in (like.names if like else names)]
     kept, merged = _merged(source, numbers, values)
     original = like if like and like.kind == kind else None
@@ -92,7 +95,7 @@ def write(
         elif kind == "audio":
             write_audio(scratch, np.asarray(merged), sfreq or 0, original and original.path)
         elif original and suffix == suffix_of(original.path) == ".edf":
-            rewrite_edf(scratch, original.path, numbers, np.asarray(values))
+            rewrite_edf(scratch, original.path, numbers, Rows.of(values))
         else:
             write_recording(
                 scratch, source, kept, numbers, merged, sfreq or 0, original and original.path

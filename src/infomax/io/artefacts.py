@@ -8,7 +8,6 @@ from scipy import fft, ndimage
 
 from .._ground.checks import Array
 from .._maximise.ica import Unmixing
-from ._reading import read
 from .preparation import Prepared
 
 # The band in Hz in which a component is compared with each kind of reference channel.
@@ -35,23 +34,22 @@ def _band(values: Array, sfreq: float, low: float, high: float) -> Array:
 
 
 def _by_reference(sources: Array, prepared: Prepared) -> list[Suggestion]:
-    """Compare the sources with the first run's EOG and ECG channels that were not unmixed."""
+    """Compare the sources with the first run's EOG and ECG channels."""
     run, found = prepared.runs[0], []
-    for name, reason in run.skipped.items():
-        kind = reason.removesuffix(" channel").lower()
-        if kind not in _REFERENCES or not run.sfreq or not len(prepared.kept[0]):
+    for number, column in enumerate(run.source.columns):
+        if column.type not in _REFERENCES or column.reason or column.fault or not run.sfreq:
             continue
-        artefact, band, threshold = _REFERENCES[kind]
+        artefact, band, threshold = _REFERENCES[column.type]
         start = prepared.excerpt_start
         stop = min(start + len(sources), len(run.values))
-        reference = np.asarray(read(run.path, [name], lazy=True, **run.options).values[start:stop])
+        reference = np.asarray(run.source.take([number])[start:stop], float)
         good = ~prepared.screening.left_out[start:stop] & np.isfinite(reference[:, 0])
         if good.sum() < 5 * run.sfreq:
             continue
         parts = [_band(side[: len(good)][good], run.sfreq, *band) for side in (sources, reference)]
         correlations = np.abs((parts[0].T @ parts[1].conj()).real)[:, 0]
         if correlations.max() > threshold:
-            evidence = f"correlates at {correlations.max():.2f} with {name}"
+            evidence = f"correlates at {correlations.max():.2f} with {column.name}"
             found.append(Suggestion(int(correlations.argmax()), artefact, evidence))
     return found
 

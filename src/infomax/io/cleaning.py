@@ -42,10 +42,12 @@ def clean(
     names = fit.channels or [str(number) for number in range(fit.n_channels)]
     data = read_matching(path, names, lazy=True, **options)
     screening = screened(data)
-    if len(components) and len(dead := [n for n in screening.flat if fit.unmixing[:, n].any()]):
+    faulty = {data.names[n] for n in screening.flat if fit.unmixing[:, n].any()}
+    faulty |= {c.name for c in data.source.columns if c.reason and c.name in data.names}
+    if len(components) and faulty:
         warn(
-            f"{', '.join(data.names[n] for n in dead)} took part in the fit but is flat in "
-            f"{data.path.name}, which distorts the components; fit this run without it.",
+            f"{data.path.name} has flat or bad channels that took part in the fit, which distorts "
+            f"the components: {', '.join(sorted(faulty))}. Fit this run without them.",
             DataWarning,
         )
     centred = dataclasses.replace(fit, mean=mean_of(data.values, screening.kept))

@@ -15,7 +15,8 @@ from ._data import Data
 # The rows of the 10-5 system, 5% of the way from nasion to inion apart, with their other names.
 _ROWS = "n nfp fp afp af aff f ffc,fft fc,ft fcc,ftt c,t ccp,ttp cp,tp cpp,tpp p ppo po poo o oi i"
 _ROW_NUMBERS = {name: n for n, row in enumerate(_ROWS.split()) for name in row.split(",")}
-_OLD_NAMES = dict(t3="t7", t4="t8", t5="p7", t6="p8", a1="t9", a2="t10", m1="tp9", m2="tp10")  # noqa: C408
+_ALIASES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "o9": "i1", "o10": "i2"}
+_ALIASES |= {"a1": "t9", "a2": "t10", "m1": "tp9", "m2": "tp10"}
 _FEWEST = 4
 
 
@@ -34,7 +35,7 @@ def _flatten(direction: Array) -> Array:
 
 def _standard(name: str) -> Array | None:
     """Place a name of the 10-20, 10-10 or 10-5 system on a sphere, by that system's own rule."""
-    found = re.fullmatch(r"([a-z]+?)(?:z|([1-9]|10)(h?))", _OLD_NAMES.get(name, name))
+    found = re.fullmatch(r"([a-z]+?)(?:z|([1-9]|10)(h?))", _ALIASES.get(name, name))
     if not found or found[1] not in _ROW_NUMBERS:
         return None
     row, number = _ROW_NUMBERS[found[1]], int(found[2] or 0)
@@ -104,7 +105,9 @@ def positions(
         for kind in ("eeg", "mag", "grad"):
             same = [name for name, its in zip(names, channels.types, strict=True) if its == kind]
             located = {
-                name: channels.locations[name] for name in same if name in channels.locations
+                name: channels.source.locations[name]
+                for name in same
+                if name in channels.source.locations
             }
             if len(located) >= _FEWEST:
                 return _projected(located)

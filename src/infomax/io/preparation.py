@@ -231,7 +231,7 @@ def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepa
     runs = (runs,) if isinstance(runs, Data) else tuple(runs)
     _check_runs(runs)
     highpass = _edge(runs[0], highpass)
-    parts = [screened(run, run.bad) for run in runs]
+    parts = [screened(run, run.source.bad) for run in runs]
     offsets = np.cumsum([0, *(len(run.values) for run in runs)])
     width = len(runs[0].names)
     kernel = _lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None

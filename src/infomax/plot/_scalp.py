@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Positions = Mapping[str, Any] | Array | None
 WEIGHT_LABEL = "Weight / largest"
 _PIXELS = 120
+_ANGLES = np.linspace(0, 2 * np.pi, 65)
 
 
 def _spline(points: Array, at: Array) -> Array:
@@ -49,14 +50,17 @@ class Scalp:
     """Turns weights at the electrodes into an image that fills the square from -1 to 1."""
 
     def __init__(self, points: Array) -> None:
-        self.head = 1 / max(1.1, 1.05 * float(np.hypot(*points.T).max()))
+        self.head = 1 / (0.14 + max(1.0, float(np.hypot(*points.T).max())))
         self.points = points * self.head
         side = np.linspace(-1, 1, _PIXELS)
         grid = np.stack(np.meshgrid(side, -side), axis=-1).reshape(-1, 2)
         basis = _spline(self.points, self.points)
         system = np.vstack([basis, np.pad(basis[:, -3:].T, ((0, 0), (0, 3)))])
         self._matrix = _spline(self.points, grid) @ np.linalg.pinv(system)[:, : len(points)]
-        self._outside = np.hypot(*grid.T) > 1
+        # Far from the electrodes the spline would only be guessing.
+        directions = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
+        reach = (self.points @ directions).max(axis=0) + 0.14 * self.head
+        self._outside = (grid @ directions > reach).any(axis=1)
 
     def image(self, weights: Array) -> Array:
         """Interpolate the weights as shares of the largest."""
@@ -65,12 +69,11 @@ class Scalp:
 
     def decorate(self, ax: Axes, centres: Array) -> list[Any]:
         """Draw the head, its nose and the electrodes about each centre."""
-        angles = np.linspace(0, 2 * np.pi, 80)
-        nose = [[np.nan] * 2, [-0.15, 0.99], [0, 1.17], [0.15, 0.99], [np.nan] * 2]
-        outline = self.head * np.vstack([np.column_stack([np.sin(angles), np.cos(angles)]), nose])
+        nose = [[np.nan] * 2, [-0.15, 0.99], [0, 1.14], [0.15, 0.99], [np.nan] * 2]
+        outline = self.head * np.vstack([np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)]), nose])
         lines, dots = ((centres[:, None] + p).reshape(-1, 2).T for p in (outline, self.points))
         ax.set_axis_off()
-        return [*ax.plot(*lines, color="0.15", lw=0.9), *ax.plot(*dots, "k.", ms=1.6, mew=0)]
+        return [*ax.plot(*lines, color="0.15", lw=0.9), *ax.plot(*dots, "k.", ms=2.2, mew=0)]
 
 
 def show(ax: Axes, image: Array, extent: tuple[float, float, float, float]) -> AxesImage:

@@ -1,0 +1,203 @@
+"""`infomax ica` and `infomax clean`, from file to file."""
+
+import json
+import subprocess
+import sys
+
+import edfio
+import mne
+import numpy as np
+import pytest
+import soundfile
+from scipy import io
+
+import infomax as im
+from infomax import cli
+
+NAMES = ["Fp1.", "FP2", "C3", "<b>[red]"]
+RNG = np.random.default_rng(0)
+SOURCES = RNG.laplace(size=(6000, 4)) * [20, 6, 3, 1]
+MIXING = np.eye(4) + RNG.uniform(-0.3, 0.3, (4, 4))
+X = SOURCES @ MIXING.T + [4000, -300, 0, 50]
+WITHOUT_FIRST = X - np.outer(SOURCES[:, 0] - SOURCES[:, 0].mean(), MIXING[:, 0])
+
+
+def write_edf(path, x=X, names=NAMES):
+    signals = [
+        edfio.EdfSignal(column, 100, label=name, physical_dimension="uV")
+        for name, column in zip([*names, "ECG"], [*x.T, np.sin(np.arange(len(x)))], strict=True)
+    ]
+    edfio.Edf(signals, annotations=[edfio.EdfAnnotation(2.5, 1, "go")]).write(path)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in a scratch folder, and return its JSON or, if it must fail, its message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, fails=False):
+        status = cli.main([*map(str, words), "--json"])
+        out, err = capsys.readouterr()
+        assert bool(status) == fails, err
+        assert not fails or err.count("\n") == 1
+        return err if fails else json.loads(out)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    write_edf(folder / "<i>.edf")
+    assert cli.main(["ica", str(folder / "<i>.edf"), "--out", str(folder), "--eeglab"]) == 0
+    return folder
+
+
+def crosstalk(unmixing, mixing):
+    power = (np.array(unmixing) @ mixing) ** 2
+    return (1 - power.max(axis=1) / power.sum(axis=1)).max()
+
+
+def test_the_folder_holds_the_fit_and_a_report_in_plain_text(fitted):
+    fit = im.load(fitted / "result.npz")
+    assert fit.channels == tuple(NAMES)
+    assert crosstalk(fit.unmixing, MIXING * SOURCES.std(axis=0)) < 0.01
+    np.testing.assert_array_equal(im.io.read(fitted / "mixing.csv").values, fit.mixing)
+    matrices = io.loadmat(fitted / "eeglab.mat")
+    assert crosstalk(matrices["icaweights"] @ matrices["icasphere"], fit.mixing) < 1e-12
+    page = (fitted / "report.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png") == 3 + 4
+    assert "&lt;b&gt;[red]" in page and "<b>" not in page and "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("out", "made"), [("new", "new/run-clean_raw.fif"), ("new.edf", "new.edf")]
+)
+def test_another_run_is_matched_by_name_and_keeps_all_else(run, fitted, out, made):
+    write_edf("run.edf", X[:, ::-1], [NAMES[3], "c3", "Fp2", "EEG Fp1"])
+    run("clean", fitted, "run.edf", "--remove", 0, "--out", out)
+    old, new = (mne.io.read_raw(name, verbose="error") for name in ("run.edf", made))
+    assert (new.ch_names, list(new.annotations)) == (old.ch_names, list(old.annotations))
+    before, after = 1e6 * old.get_data(), 1e6 * new.get_data()
+    np.testing.assert_allclose(after[4], before[4], atol=1e-6)
+    np.testing.assert_allclose(after.mean(axis=1), before.mean(axis=1), atol=1e-3)
+    assert (after[3::-1].T - WITHOUT_FIRST).std() < 0.3
+
+
+def test_a_table_keeps_its_other_columns_and_its_glitches(run, fitted, tmp_path):
+    x = X.copy()
+    x[100, 2] = 1e6
+    other = {"time": np.arange(6000) / 100, "who": ["a b"] * 6000, "class": np.arange(6000) // 900}
+    im.io.write_table("x.csv", {**other, **dict(zip(NAMES, x.T, strict=True))})
+    assert run("clean", fitted, "x.csv", "--remove", 0, "--out", "y.csv")["files"][0]["unchanged"]
+    new = im.io.read("y.csv").values
+    np.testing.assert_array_equal(new[100], x[100])
+    assert np.delete(new - WITHOUT_FIRST, 100, axis=0).std() < 0.3
+    old, new = ((tmp_path / name).read_text().splitlines() for name in ("x.csv", "y.csv"))
+    assert [line.split(",")[:3] for line in old] == [line.split(",")[:3] for line in new]
+
+
+def test_files_are_joined_or_fitted_each_alone(run):
+    write_edf("a.edf", X[:3000])
+    write_edf("b.edf", X[3000:, ::-1] + 900, NAMES[::-1])
+    joined = run("ica", "a.edf", "b.edf")
+    assert joined["screening"]["n_samples"] == 6000
+    assert crosstalk(joined["unmixing"], MIXING * SOURCES.std(axis=0)) < 0.01
+    each = run("ica", "a.edf", "b.edf", "--each", "--checkpoint", "state.npz")
+    assert [fit["channels"] for fit in each] == [NAMES, NAMES[::-1]]
+
+
+@pytest.mark.filterwarnings("ignore::infomax.ConvergenceWarning")
+def test_a_stopped_fit_resumes(run):
+    np.save("x.npy", X)
+    command = ["ica", "x.npy", "--tuning", "extended", "--tol", 1e-6, "--checkpoint", "state.npz"]
+    assert not run(*command, "--max-iter", 2)["converged"]
+    resumed = run(*command)
+    assert resumed["objective"] == pytest.approx(im.ica(X, tuning="extended").objective, abs=1e-4)
+    assert "other data" in run(*command, "--components", 2, fails=True)
+
+
+def test_a_cluster_reads_the_file_and_gives_the_same_fit(run):
+    from distributed import LocalCluster
+
+    write_edf("a.edf")
+    options = ["--tuning", "logistic", "--tol", 1e-6]
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        far = run("ica", "a.edf", *options, "--scheduler", cluster.scheduler_address)
+    assert far["objective"] == pytest.approx(run("ica", "a.edf", *options)["objective"], abs=1e-6)
+
+
+def test_edf_and_npy_need_no_optional_package(tmp_path):
+    write_edf(tmp_path / "a.edf")
+    np.save(tmp_path / "a.npy", X)
+    script = (
+        "import sys; from infomax.cli import main\n"
+        "sys.modules.update(dict.fromkeys(['mne', 'pandas', 'soundfile', 'h5py', 'distributed']))\n"
+        "assert main(['ica', 'a.edf', '--out', 'fit']) == main(['ica', 'a.npy']) == 0\n"
+        "clean = ['clean', 'fit', 'a.edf', '--remove', '0', '--out', 'new']\n"
+        "assert main([*clean, '--format', 'edf']) == 0 and main(clean) == 2"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert b"pip install mne" in done.stderr
+
+
+def test_bad_input_gets_one_line_and_overwrites_nothing(run, fitted):
+    write_edf("a.edf")
+    write_edf("few.edf", X[:, :3], NAMES[:3])
+    np.save("wide.npy", X.T)
+    np.save("nan.npy", np.where(X[7, 1] == X, np.nan, X))
+    clean = ["clean", fitted, "a.edf", "--remove"]
+    for words, message in [
+        (["ica", "a.edf", "--out", fitted], "--force"),
+        (["ica", "wide.npy"], "--transpose"),
+        (["ica", "nan.npy"], "NaN at row 7, column 1"),
+        (["ica", "a.edf", "--sfreq", 250], "sampled at 100 Hz"),
+        (["ica", "a.edf", "--highpass", 60], "does not suit"),
+        (["ica", "a.edf", "few.edf"], "few.edf has no column or channel"),
+        ([*clean, 4, "--out", "new"], "from 0 to 3"),
+        ([*clean, "blink", "--out", "new"], "--remove needs numbers"),
+        ([*clean, 0, "--out", "few.edf"], "--force"),
+        ([*clean, 0, "--out", "a.edf", "--force"], "never overwritten"),
+        ([*clean, 0, "--out", "new.xlsx"], "Unknown format"),
+        (["clean", "a.edf", fitted, "--remove", 0, "--out", "new"], "no saved fit"),
+        (["clean", fitted, "few.edf", "--remove", 0, "--out", "new"], "no column or channel"),
+    ]:
+        assert message in run(*words, fails=True)
+
+
+def test_a_real_recording_loses_its_blinks_and_nothing_else(run, data):
+    path = data / "eeg-motor" / "S001R03.edf"
+    fit = run("ica", path, "--out", "fit")
+    assert (fit["suggestions"][0]["component"], fit["suggestions"][0]["kind"]) == (0, "blink")
+    old = mne.io.read_raw(path, verbose="error")
+    run("clean", "fit", path, "--remove", "none", "--out", "same_raw.fif")
+    same = mne.io.read_raw("same_raw.fif", verbose="error")
+    np.testing.assert_allclose(same.get_data(), old.get_data(), rtol=2e-7)
+    run("clean", "fit", path, "--remove", 0, "--out", "new_raw.fif")
+    new = mne.io.read_raw("new_raw.fif", verbose="error")
+    assert list(new.annotations.description) == list(old.annotations.description)
+    ratios = new.get_data(["Fp1.", "Oz.."]).std(axis=1) / old.get_data(["Fp1.", "Oz.."]).std(axis=1)
+    assert ratios[0] < 0.6 and 0.95 < ratios[1] < 1.05
+
+
+def test_a_real_table_with_offsets_and_glitches(run, data):
+    path = data / "eeg-eye-state" / "eeg-eye-state.csv"
+    fit = run("ica", path, "--sfreq", 128, "--out", "fit", "--no-sources")
+    assert [start for start, _ in fit["screening"]["glitches"]] == [898, 10386, 11509, 13179]
+    assert fit["suggestions"][0]["kind"] == "blink"
+    run("clean", "fit", path, "--remove", "none", "--out", "same.csv")
+    old, new = (np.loadtxt(name, delimiter=",", skiprows=1) for name in (path, "same.csv"))
+    np.testing.assert_array_equal(new, old)
+
+
+def test_three_real_voices_become_three_files(run, data):
+    voices = np.column_stack([soundfile.read(f, 80_000)[0] for f in sorted(data.glob("speech/*"))])
+    soundfile.write("mix.wav", voices @ MIXING[:3, :3].T / 2, 16_000)
+    run("ica", "mix.wav", "--out", "fit")
+    found = np.column_stack([soundfile.read(f"fit/source-{n}.wav")[0] for n in range(3)])
+    assert np.abs(np.corrcoef(voices.T, found.T)[:3, 3:]).max(axis=1).min() > 0.999
+    run("clean", "fit", "mix.wav", "--remove", "0-1", "--out", "one.wav")
+    assert abs(np.corrcoef(soundfile.read("one.wav")[0][:, 0], found[:, 2])[0, 1]) > 0.999

@@ -1,0 +1,172 @@
+"""A table as people save it gives the same numbers as a clean one, or an error that says why."""
+
+import numpy as np
+import pytest
+
+import infomax as im
+
+X = np.random.default_rng(0).laplace(size=(40, 3)).round(4) * [1, 1000, 1]
+X[:, 1] = X[:, 1].round(1)
+NAMES = ("Fp1", "Fp2", "Cz")
+
+
+def rows(delimiter=",", spell=str, before=lambda n: [], after=lambda n: []):
+    cells = ([*before(n), *map(spell, row), *after(n)] for n, row in enumerate(X.tolist()))
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in cells)
+
+
+def comma(value):
+    return str(value).replace(".", ",")
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(".,", ",."))
+
+
+CLEAN = "Fp1,Fp2,Cz\n" + rows()
+FORMS = {
+    "clean": CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "runs of spaces": "  Fp1   Fp2  Cz\n" + rows("  ", "{:12}".format),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": "Fp1;Fp2;Cz\n" + rows(";", comma),
+    "decimal commas and spaces": "Fp1 Fp2 Cz\n" + rows(" ", comma),
+    "quoted decimal commas": "Fp1,Fp2,Cz\n" + rows(",", lambda v: f'"{comma(v)}"'),
+    "thousands": "Fp1,Fp2,Cz\n" + rows(",", '"{:,}"'.format),
+    "german thousands": "Fp1;Fp2;Cz\n" + rows(";", german),
+    "minus signs": CLEAN.replace("-", "−"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "comments": "# run 1, 128 Hz\n" + CLEAN.replace("\n", "\n# 1,2,3\n", 3),
+    "comments after rows": CLEAN.rstrip() + " # the last\n",
+    "header in a comment": "# Fp1 Fp2 Cz\n" + rows(" "),
+    "title": "Session 2, 10-20 system\nRate,128\n2024\n\n" + CLEAN,
+    "padded title": "Resting state,,\n,,\n" + CLEAN,
+    "units": "Fp1,Fp2,Cz\nµV,µV,µV\n" + rows(),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n", 5),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "repeated header": CLEAN.replace("\n", "\nFp1,Fp2,Cz\n", 4),
+    "totals": "name,Fp1,Fp2,Cz\n" + rows(before=lambda n: ["a"]) + "Total,1,2,3\nEnd of file\n",
+    "row names of R": '"Fp1" "Fp2" "Cz"\n' + rows(" ", before=lambda n: [f'"{n + 1}"']),
+    "index of pandas": ",Fp1,Fp2,Cz\n" + rows(before=lambda n: [n]),
+    "dates": "when,Fp1,Fp2,Cz\n" + rows(before=lambda n: [f"2024-03-01 10:00:{n:02}"]),
+    "rounded time": "x,Fp1,Fp2,Cz\n" + rows(before=lambda n: [f"{n / 128:.3f}"]),
+    "label": "Fp1,Fp2,Cz,eyes\n" + rows(after=lambda n: [n // 15 % 2]),
+    "sparse marker": "Fp1,Fp2,Cz,Marker\n" + rows(after=lambda n: [7] * (n == 20)),
+    "text": "Fp1,Fp2,Cz,note\n" + rows(after=lambda n: ['"a, ""b"" #1\nc; d"' if n % 9 else ""]),
+    "heart": "Fp1,Fp2,Cz,ECG\n" + rows(after=lambda n: [np.sin(n)]),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *columns, encoding="utf-8", **options):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return im.io.read(tmp_path / "table.csv", *columns, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_is_read_and_written_back_as_the_clean_one(read, tmp_path, form):
+    data = read(FORMS[form])
+    assert data.names == NAMES
+    np.testing.assert_array_equal(data.values, X)
+    for name in ("new.csv", "new.tsv"):
+        im.io.write(tmp_path / name, X / 3, like=data)
+        again = im.io.read(tmp_path / name)
+        np.testing.assert_array_equal(again.values, X / 3)
+        assert (again.names, again.skipped) == (NAMES, data.skipped)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_and_all_else_survive_writing(read, tmp_path, encoding):
+    text = "Übung\r\n# 3 µV\r\nt;Fp1 (µV);Fp2;Cz;who\r\n"
+    text += rows(";", comma, lambda n: [f"{n:03}"], lambda n: ["José"]).replace("\n", "\r\n")
+    data = read(text, encoding=encoding)
+    assert data.names[0] == "Fp1 (µV)"
+    im.io.write(tmp_path / "new.csv", data.values, like=data)
+    assert (tmp_path / "new.csv").read_bytes() == text.replace(",0;", ";").encode(encoding)
+
+
+@pytest.mark.parametrize("header", ["", "0,1,2\n", "My recording\n"])
+def test_without_names_no_row_is_lost_or_invented(read, header):
+    data = read(header + rows())
+    assert data.names == ("0", "1", "2")
+    np.testing.assert_array_equal(data.values, X)
+
+
+def test_spike_times_and_a_timed_stimulus(read):
+    spikes = read("# mode: 3\n# intensity (dB): 76.4\n" + "".join(f"{n * n}\n" for n in range(20)))
+    np.testing.assert_array_equal(spikes.values[:, 0], np.arange(20) ** 2)
+    stimulus = read("".join(f"{50 * n}  {n // 10 % 2}\n" for n in range(400)))
+    np.testing.assert_array_equal(stimulus.time, 50 * np.arange(400))
+    np.testing.assert_array_equal(stimulus.values[:, 0], np.arange(400) // 10 % 2)
+
+
+def test_columns_that_are_asked_for_are_given_in_that_order(read):
+    text = "Fp1,Fp2,Cz,class\n" + rows(after=lambda n: [n % 2])
+    assert read(text).skipped == {"class": "label"}
+    assert "class (label)" in str(read(text))
+    assert read(text, "class, FP1.").names == ("class", "Fp1")
+    assert read(text, ["1-2", 0]).names == ("Fp2", "Cz", "Fp1")
+    assert read(text, signals_only=False).names == (*NAMES, "class")
+
+
+def test_counts_are_not_taken_for_labels(read):
+    counts = np.random.default_rng(0).poisson(2, (200, 3))
+    text = "".join(f"{n / 10},{a},{b},{c}\n" for n, (a, b, c) in enumerate(counts))
+    np.testing.assert_array_equal(read(text).values, counts)
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "expected"),
+    [
+        ("x\n0,05\n1,5\n", None, [[0.05], [1.5]]),
+        ("a,b\n0,5\n1,5\n", None, [[0, 5], [1, 5]]),
+        ("0,5\n1,5\n", ".", [[0, 5], [1, 5]]),
+        ("0,5\n1,5\n", ",", [[0.5], [1.5]]),
+        ("1,234;5,678\n2,345;1,111\n", ",", [[1.234, 5.678], [2.345, 1.111]]),
+        ("1,234;5,678\n2,345;1,111\n", ".", [[1234, 5678], [2345, 1111]]),
+    ],
+)
+def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, expected):
+    np.testing.assert_array_equal(read(text, decimal=decimal).values, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,5\n1,5\n", "two whole numbers or one with a decimal comma"),
+        ("1,234;5,678\n2,345;1,111\n", "may group thousands"),
+        ("Fp1,Fp2,Cz\n" + rows(",", comma), "line 1 has 3 names, but the rows below have 6"),
+        (CLEAN + "1.5,,2.5\n" + rows(), "line 42, column 'Fp2', is empty"),
+        (CLEAN + "1.5,NaN,2.5\n", "line 42, column 'Fp2', holds 'NaN'"),
+        (CLEAN + "#N/A,1.5,2.5\n", "line 42, column 'Fp1', holds '#N/A'"),
+        (CLEAN + "1.5,2.5,3.5,4.5\n", "line 42 has 4 cells"),
+        (CLEAN + "1.5,2.5", "line 42, column 'Cz', is empty"),
+        ("Fp1,Fp2,Cz\nabout 1.5,2.5,3.5\n" + rows(), "line 2, column 'Fp1', holds 'about 1.5'"),
+        ("1.5x,2.5,3.5\n" + rows(), "line 1, column '0', holds '1.5x'"),
+        ("x\nabout 1.5\n2.5\n3.5\n", "line 2, column 'x'"),
+        ("a,b,c,d\n" + rows(after=lambda n: [f"{n}.5 mV"]), "column 'd', holds '0.5 mV'"),
+        ("a,b\n", "no rows of numbers"),
+        ("", "is empty"),
+    ],
+)
+def test_faults_name_their_cause(read, text, message):
+    with pytest.raises(im.InputError, match=message):
+        read(text)
+
+
+def test_a_fault_matters_only_in_a_column_that_is_wanted(read):
+    assert read(CLEAN + "1.5,oops,2.5\n", "Fp1,Cz").values.shape == (41, 2)
+
+
+def test_names_are_not_formulas_in_what_is_written(read, tmp_path):
+    im.io.write_table(tmp_path / "new.csv", {"=A1": ["@x", "-1.5", "b,c"], "n": [-1, 2, 3]})
+    assert (tmp_path / "new.csv").read_text() == "'=A1,n\n'@x,-1\n-1.5,2\n\"b,c\",3\n"
+    data = read("=cmd(),Fp2,Cz\n" + rows())
+    im.io.write(tmp_path / "new.csv", data.values, like=data)
+    assert (tmp_path / "new.csv").read_text().startswith("'=cmd(),Fp2,Cz\n")
