@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+import infomax as im
+
 DATA = Path(os.environ.get("INFOMAX_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SAMPLING_RATE = {"S001": 160, "S004": 160, "arithmetic": 500}
 
@@ -61,15 +63,4 @@ def held_out(name, n_samples):
 
 def patches(size, count, seed=0):
     """Return random square patches of scikit-image's photographs, one to a row."""
-    from skimage import color, data, util
-
-    rng = np.random.default_rng(seed)
-    names = ["camera", "grass", "gravel", "astronaut", "chelsea", "coffee"]
-    rows = []
-    for name in names:
-        image = util.img_as_float(getattr(data, name)())
-        image = color.rgb2gray(image) if image.ndim == 3 else image
-        windows = np.lib.stride_tricks.sliding_window_view(image, (size, size))
-        corners = rng.integers(windows.shape[:2], size=(-(-count // len(names)), 2))
-        rows.append(windows[tuple(corners.T)].reshape(-1, size * size))
-    return rng.permutation(np.vstack(rows))[:count]
+    return im.io.patches(im.io.sample_photographs(), size, count, seed)

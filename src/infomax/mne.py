@@ -1,0 +1,120 @@
+"""A drop-in for `mne.preprocessing.ICA`: `from infomax.mne import ICA`."""
+
+from typing import Any
+
+import numpy as np
+
+from ._ground.checks import Array, choice
+from ._ground.errors import InputError, require
+from ._maximise.ica import Unmixing, ica
+
+require("mne", "infomax.mne")
+
+from mne.preprocessing import ICA as _PlainICA  # noqa: E402
+
+__all__ = ["ICA"]
+
+_SOLVER_OPTIONS = ("tuning", "tol", "max_iter", "device", "progress")
+_OWN_METHODS = ("learned", "extended", "logistic")
+_METHODS = (*_OWN_METHODS, "fastica", "infomax", "picard", "jamica")
+
+
+def _nearest_tuning(method: str, options: dict[str, Any]) -> str:
+    if method == "infomax":
+        return "extended" if options.get("extended") else "logistic"
+    if method == "picard":  # Picard is extended by default exactly when it is orthogonal.
+        extended = options.get("extended")
+        extended = options.get("ortho", True) if extended is None else extended
+        return "extended" if extended else "logistic"
+    return {"fastica": "extended", "jamica": "learned"}.get(method, method)
+
+
+def _storable(value: Any) -> Any:
+    """Return `value` as something that MNE's file format, which is JSON, can hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if value is None or isinstance(value, bool | int | float | list | dict):
+        return value
+    return getattr(value, "__name__", str(value)).replace(";", ",")
+
+
+class ICA(_PlainICA):
+    """MNE's ICA, fitted by `infomax.ica`. Everything but the solver is MNE's own.
+
+    Args:
+        n_components: A number, a share of the variance, or None for the rank of the data.
+        method: "learned", "extended" or "logistic". MNE's own names select the nearest of those.
+        fit_params: `tuning`, `tol`, `device` and `progress` go to `infomax.ica`. Options of
+            MNE's solvers are kept and saved, and only `extended` and `ortho` have an effect.
+        max_iter: The most steps, or "auto".
+        **options: `noise_cov`, `random_state` and MNE's other arguments.
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        method: str = "learned",
+        fit_params: dict[str, Any] | None = None,
+        max_iter: int | str = "auto",
+        **options: Any,
+    ) -> None:
+        super().__init__(n_components, method="infomax", max_iter=max_iter, **options)
+        self.method = choice(method, "method", _METHODS)
+        self.fit_params = {key: _storable(value) for key, value in (fit_params or {}).items()}
+        if method in _OWN_METHODS:
+            for key in self.fit_params:
+                choice(key, "fit_params entry", _SOLVER_OPTIONS)
+        if max_iter != "auto":
+            self.fit_params.setdefault("max_iter", int(max_iter))
+        self.fit_params.setdefault("tuning", _nearest_tuning(method, self.fit_params))
+
+    def _fit(self, data: Array, fit_type: str) -> None:
+        self._compute_pre_whitener(data)
+        x = self._pre_whiten(data).T
+        seed = self.random_state if self.random_state is not None else getattr(self, "rng", None)
+        options = {key: self.fit_params[key] for key in _SOLVER_OPTIONS if key in self.fit_params}
+        fit = ica(x, self.n_components, standardise=False, rng=seed or 0, **options)
+
+        assert fit.screening and fit.reliability
+
+        # MNE stores a square unmixing matrix on the leading rows of an orthonormal basis.
+        count, left_out = fit.n_components, fit.screening.left_out
+        kept = x[~left_out] if left_out.any() else x
+        kept -= fit.mean
+        covariance = kept.T @ kept / (len(kept) - 1)
+        axes, variances = [], []
+        for part in np.split(np.linalg.qr(fit.mixing, "complete")[0], [count], axis=1):
+            values, vectors = np.linalg.eigh(part.T @ covariance @ part)
+            axes.append((part @ vectors)[:, ::-1].T)
+            variances.append(np.maximum(values[::-1], 0))
+        self.pca_mean_ = np.array(fit.mean, dtype=float)
+        self.pca_components_ = np.vstack(axes)
+        self.pca_explained_variance_ = np.concatenate(variances)
+        self.mixing_matrix_ = axes[0] @ fit.mixing
+        self.unmixing_matrix_ = np.linalg.inv(self.mixing_matrix_)
+        self.n_components_, self.n_iter_, self.n_samples_ = count, fit.n_iter, len(kept)
+        self.screening_ = fit.screening
+        self._fitted = self.mixing_matrix_.copy(), fit.reliability.crosstalk
+        self._update_ica_names()
+        self.current_fit = fit_type
+
+    @property
+    def crosstalk_(self) -> Array:
+        """Each component's expected share of power from other sources, in MNE's order."""
+        if self.current_fit == "unfitted":
+            raise AttributeError("crosstalk_ needs a fit; call fit first.")
+        mixing, crosstalk = self._fitted  # MNE sorts the components again after the fit.
+        return crosstalk[np.abs(self.unmixing_matrix_ @ mixing).argmax(axis=1)]
+
+    def to_unmixing(self) -> Unmixing:
+        """Return the fit in the recording's own units, for `im.save`, `im.plot` or EEGLAB."""
+        if self.current_fit == "unfitted":
+            raise InputError("There is no fit yet; call fit first.")
+        forward = self._pre_whiten(np.eye(len(self.ch_names)))
+        scales = self.pre_whitener_
+        back = np.diagflat(scales) if self.noise_cov is None else np.linalg.pinv(scales, 1e-14)
+        axes = self.pca_components_[: self.n_components_]
+        mixing = back @ axes.T @ self.mixing_matrix_
+        unmixing = self.unmixing_matrix_ @ axes @ forward
+        return Unmixing(unmixing, mixing, back @ self.pca_mean_, channels=self.ch_names)

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import infomax as im
+from infomax.mne import ICA
+
+mne = pytest.importorskip("mne")
+mne.set_log_level("error")
+EEG = ["Fp1", "Fp2", "C3", "C4", "O1", "O2"]
+
+
+@pytest.fixture(scope="module")
+def recording():
+    """Six EEG channels and two magnetometers that mix eight sources, the first of them blinks."""
+    rng = np.random.default_rng(0)
+    sources = np.vstack([rng.laplace(size=(5, 12_000)), rng.uniform(-2, 2, (3, 12_000))])
+    sources[0] = 0.2 * sources[0] + 6 * np.exp(-(((np.arange(12_000) % 400 - 200) / 12) ** 2))
+    mixing = rng.normal(size=(8, 8)) * np.array([1e-5] * 6 + [1e-13] * 2)[:, None]
+    info = mne.create_info([*EEG, "M1", "M2", "EOG"], 100, ["eeg"] * 6 + ["mag"] * 2 + ["eog"])
+    raw = mne.io.RawArray(np.vstack([mixing @ sources, 1e-4 * sources[0]]), info)
+    raw.set_montage("standard_1020")
+    return raw, sources
+
+
+def worst_match(fit, raw, sources):
+    found = fit.get_sources(raw).get_data()
+    correlations = np.corrcoef(found, sources)[: len(found), len(found) :]
+    return np.abs(correlations).max(axis=0).min()
+
+
+def test_mixed_channel_types_come_apart_and_blinks_are_removed(recording):
+    raw, sources = recording
+    fit = ICA().fit(raw)
+    assert worst_match(fit, raw, sources) > 0.995
+    assert fit.get_sources(raw).get_data().var(axis=1) == pytest.approx(1, abs=1e-3)
+    assert fit.crosstalk_.max() < 0.01
+    scale = raw.get_data().std(axis=1, keepdims=True)
+    assert np.abs((fit.apply(raw.copy()).get_data() - raw.get_data()) / scale).max() < 1e-9
+    fit.exclude, _ = fit.find_bads_eog(raw, measure="correlation", threshold=0.8)
+    cleaned = fit.apply(raw.copy()).get_data()[:8]
+    assert len(fit.exclude) == 1
+    assert np.abs(np.corrcoef(cleaned, sources[0])[-1, :-1]).max() < 0.05
+    same = fit.to_unmixing().remove(raw.get_data()[:8].T, fit.exclude).T
+    assert np.abs((same - cleaned) / scale[:8]).max() < 1e-9
+
+
+def test_epochs(recording):
+    raw, sources = recording
+    epochs = mne.make_fixed_length_epochs(raw, 2, preload=True)
+    fit = ICA(random_state=np.random.RandomState(0)).fit(epochs)
+    assert fit.current_fit == "epochs" and worst_match(fit, raw, sources) > 0.995
+
+
+def test_bad_channels_and_annotations_are_left_out(recording):
+    raw, sources = recording
+    spoilt = raw.copy()
+    spoilt[:6, 1000:3000] = np.random.default_rng(1).normal(0, 1e-4, (6, 2000))
+    spoilt.set_annotations(mne.Annotations(10, 20, "BAD_movement"))
+    fit = ICA().fit(spoilt)
+    assert fit.n_samples_ == 10_000 and worst_match(fit, raw, sources) > 0.995
+    spoilt.info["bads"] = ["C3"]
+    assert "C3" not in ICA().fit(spoilt).ch_names
+
+
+@pytest.mark.parametrize("projection", [False, True])
+def test_average_reference_costs_one_component(recording, projection):
+    raw = recording[0].copy().set_eeg_reference(projection=projection)
+    assert ICA().fit(raw.apply_proj() if projection else raw).n_components_ == 7
+
+
+@pytest.mark.parametrize("n_components", [4, 0.9])
+def test_fewer_components_span_what_mne_would_keep(recording, n_components):
+    raw = recording[0]
+    ours = ICA(n_components).fit(raw)
+    theirs = mne.preprocessing.ICA(n_components, method="infomax", max_iter=1).fit(raw)
+    assert ours.n_components_ == theirs.n_components_
+    assert ours.pca_explained_variance_ == pytest.approx(theirs.pca_explained_variance_)
+    overlap = ours.pca_components_ @ theirs.pca_components_.T
+    assert np.abs(overlap) == pytest.approx(np.eye(8), abs=1e-6)
+
+
+def test_a_noise_covariance_whitens(recording):
+    raw, sources = recording
+    fit = ICA(noise_cov=mne.make_ad_hoc_cov(raw.info)).fit(raw)
+    assert worst_match(fit, raw, sources) > 0.995
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "tuning"),
+    [
+        ("learned", {"tol": np.float32(0.01), "device": None}, "learned"),
+        ("infomax", {"l_rate": 0.01}, "logistic"),
+        ("infomax", {"extended": True}, "extended"),
+        ("picard", {}, "extended"),
+        ("picard", {"ortho": False}, "logistic"),
+        ("picard", {"ortho": False, "extended": True}, "extended"),
+        ("fastica", {"fun": np.tanh, "w_init": np.eye(8)}, "extended"),
+    ],
+)
+def test_plain_mne_reads_the_saved_fit(recording, tmp_path, method, options, tuning):
+    raw = recording[0]
+    fit = ICA(method=method, fit_params=options, max_iter=400, random_state=97).fit(raw)
+    fit.save(tmp_path / "fit-ica.fif")
+    read = mne.preprocessing.read_ica(tmp_path / "fit-ica.fif")
+    assert read.fit_params == fit.fit_params and read.fit_params["tuning"] == tuning
+    assert read.method == method
+    assert np.allclose(read.get_sources(raw).get_data(), fit.get_sources(raw).get_data())
+
+
+def test_mnes_plots_work(recording):
+    raw = recording[0].copy().pick("eeg")
+    fit = ICA().fit(raw)
+    assert len(fit.plot_components(show=False).axes) >= 6
+    assert len(fit.plot_properties(raw, picks=[0], show=False)) == 1
+    assert fit.plot_sources(raw, show=False) and fit.plot_overlay(raw, [0], show=False)
+    assert "6 ICA components" in repr(fit) and "learned" in fit._repr_html_()
+    pyplot.close("all")
+
+
+def test_mistyped_options_are_refused():
+    with pytest.raises(im.InputError, match="tolerance"):
+        ICA(fit_params={"tolerance": 1})
+    with pytest.raises(im.InputError, match="method"):
+        ICA(method="sobi")

@@ -1,0 +1,37 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import FastICA
+from sklearn.utils.estimator_checks import check_estimator
+
+from infomax.sklearn import InfomaxICA
+
+
+@pytest.fixture(scope="module")
+def x():
+    rng = np.random.default_rng(0)
+    return rng.laplace(size=(5000, 3)) @ rng.normal(size=(3, 3)) + 5
+
+
+@pytest.mark.filterwarnings("ignore")  # The checks fit a few dozen Gaussian samples.
+def test_it_passes_scikit_learns_checks():
+    results = check_estimator(InfomaxICA())
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_attributes_agree_with_fastica(x):
+    ours, theirs = InfomaxICA().fit(x), FastICA(random_state=0).fit(x)
+    assert np.abs(ours.components_ @ theirs.mixing_).max(axis=1) == pytest.approx(1, abs=0.01)
+    assert ours.mean_ == pytest.approx(theirs.mean_)
+    assert np.abs(ours.whitening_) == pytest.approx(np.abs(theirs.whitening_) * 5000**0.5)
+    assert ours.transform(x) == pytest.approx((x - ours.mean_) @ ours.components_.T)
+    assert ours.inverse_transform(ours.transform(x)) == pytest.approx(x)
+
+
+def test_float32_and_feature_names_are_kept(x):
+    frame = pd.DataFrame(x.astype(np.float32), columns=["a", "b", "c"])
+    model = InfomaxICA(2).set_output(transform="pandas").fit(frame)
+    sources = model.transform(frame)
+    assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+    assert sources.columns.tolist() == ["infomaxica0", "infomaxica1"]
+    assert {*sources.dtypes, model.components_.dtype} == {np.dtype("float32")}
