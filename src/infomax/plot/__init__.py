@@ -3,7 +3,13 @@
 from ._axes import figure
 from ._filters import filters, mosaic
 from ._ica import reliability, sources, spectra
-from ._information import capacity, density, information, information_against_noise
+from ._information import (
+    capacity,
+    density,
+    information,
+    information_against_noise,
+    specific_information,
+)
 from ._panel import component, component_pictures
 from ._scalp import scalp_maps
 from ._tuning import efficiency, tuning
@@ -22,6 +28,7 @@ __all__ = [
     "reliability",
     "scalp_maps",
     "sources",
+    "specific_information",
     "spectra",
     "tuning",
 ]

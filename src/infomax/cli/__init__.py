@@ -1,0 +1,60 @@
+"""The `infomax` command. Its modules import nothing heavy at the top, so that help is quick."""
+
+import warnings
+from typing import Annotated
+
+import typer
+
+from . import _clean, _demo, _efficiency, _ica, _info, _optimise
+from ._common import tell
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+for _command in (
+    _demo.demo,
+    _info.info,
+    _optimise.capacity,
+    _optimise.tuning,
+    _optimise.population,
+    _efficiency.efficiency,
+    _ica.ica,
+    _clean.clean,
+):
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Measure and maximise the information that noisy neurons, n = f(Ax) + noise, carry.
+
+    \b
+    Examples:
+      infomax demo
+      infomax tuning contrasts.csv --noise poisson --max-rate 30
+      infomax ica recording.edf --out fit
+    """
+    if version:
+        from importlib import metadata
+
+        print("infomax", metadata.version("infomax"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command. Bad input ends it with one line on stderr and a non-zero status."""
+    import infomax as im
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+        try:
+            return app(arguments, prog_name="infomax", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            tell(f"error: {error.format_message()} See --help.")
+        except (im.InputError, OSError, ModuleNotFoundError, MemoryError) as error:
+            tell(f"error: {error}")
+    return 2
