@@ -1,0 +1,113 @@
+"""Choose the best method that applies."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ..._ground.errors import InputError
+from ..._ground.results import LN2
+from ...stimuli import Discrete, Samples, Stimulus
+from ..neuron.measure import neuron_information
+from ._bounds import monte_carlo
+from ._drives import Drives, decompose, fewest_columns
+from ._estimate import Estimate, Goal, tighter
+from ._likelihood import is_correlated
+from ._linear import closed_form
+from ._nodes import TooFineError
+from ._quadrature import on_line, on_points
+from ._samples import MOST_SAMPLES, from_samples
+from ._sobol import on_plane, over_patterns
+
+
+def along_one_filter(encoder: Encoder, stimulus: Stimulus) -> tuple[Encoder, Stimulus]:
+    """Return the same model in one dimension if every neuron has the same filter, up to a gain."""
+    matrix = encoder.matrix
+    used = matrix[:, matrix.any(axis=0)]
+    if encoder.n_inputs == 1 or fewest_columns(used / np.abs(used).max(axis=0)).shape[1] != 1:
+        return encoder, stimulus
+    row, column = np.unravel_index(np.argmax(np.abs(matrix)), matrix.shape)
+    projected = stimulus.project(matrix[row])
+    if projected is None:
+        return encoder, stimulus
+    return Encoder(
+        matrix[:, [column]] / matrix[row, column],
+        encoder.tuning,
+        noise=encoder.noise,
+        bias=encoder.bias,
+        input_noise=np.linalg.norm(matrix[row] * encoder.input_noise),
+        drive_noise=encoder.drive_noise,
+    ), projected
+
+
+def distinct_draws(stimulus: Stimulus, most: int, rng: np.random.Generator) -> Array:
+    """Draw up to `most` independent values: fewer, if the stimulus rests on too few samples."""
+    parts = stimulus.parts()
+    given = [len(part.values) / share for share, part in parts if isinstance(part, Samples)]
+    counts = rng.multinomial(int(min([most, *given])), [share for share, _ in parts])
+    drawn = [
+        rng.choice(part.values, min(count, len(part.values)), replace=False)
+        if isinstance(part, Samples)
+        else part.sample(int(count), rng)
+        for (_, part), count in zip(parts, counts, strict=True)
+    ]
+    return np.vstack(drawn)
+
+
+def estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
+    """Return the information of `stimulus` as it is read, for output noise above zero."""
+    parts = decompose(encoder, stimulus)
+    if parts and method in ("auto", "closed-form"):
+        nats = closed_form(encoder, parts)
+        if nats is not None:
+            return Estimate.exactly(nats, "closed-form")
+    if method == "closed-form":
+        raise InputError(
+            "There is a closed form only for a Gaussian stimulus, linear curves and Gaussian "
+            'noise; use method="auto".'
+        )
+    best = None
+    for rule in _rules(encoder, stimulus, parts, goal) if method != "monte-carlo" else []:
+        with suppress(TooFineError):
+            best = tighter(best, rule())
+        if best and best.error <= goal.error(0.0105):
+            return best
+    if method == "quadrature":
+        if best:
+            return best
+        raise InputError(
+            "Quadrature needs a stimulus of one or two dimensions, or few patterns of responses, "
+            'and noise that is not too small; use method="auto".'
+        )
+    if parts:
+        return tighter(best, monte_carlo(encoder, parts, goal))
+    samples = distinct_draws(stimulus, MOST_SAMPLES, goal.rng)
+    ceiling = partial(_summed_informations, encoder, stimulus)
+    log_density = stimulus.logpdf if stimulus.has_density else None
+    return tighter(best, from_samples(encoder, samples, goal, ceiling, log_density))
+
+
+def _rules(
+    encoder: Encoder, stimulus: Stimulus, parts: list[Drives] | None, goal: Goal
+) -> list[Callable[[], Estimate]]:
+    if stimulus.dimension == 1:
+        return [partial(on_line, encoder, stimulus, goal)]
+    (_, first), *others = stimulus.parts()
+    if isinstance(first, Discrete) and not others and not encoder.input_noise.any():
+        return [partial(on_points, encoder, first, goal)]
+    if parts is None or stimulus.sampled():
+        return []
+    upstream = encoder.input_noise.any() or encoder.drive_noise.any()
+    flat = not upstream and max(part.dimension for part in parts) <= 2
+    return [partial(rule, encoder, parts, goal) for rule in (over_patterns, on_plane)[: 1 + flat]]
+
+
+def _summed_informations(encoder: Encoder, stimulus: Stimulus) -> float:
+    """Return an upper bound, which is finite where the neurons share no noise."""
+    if encoder.input_noise.any() or is_correlated(encoder.noise):
+        return np.inf
+    each = (neuron_information(encoder.neuron(i), stimulus, None) for i in range(encoder.n_neurons))
+    return LN2 * sum(own.upper if own else np.inf for own in each)

@@ -1,0 +1,78 @@
+"""The likelihood of a population's response, given its rates."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ...noise import Counts, Gaussian, Noise
+
+BLOCK = 2**18
+"""How many numbers an array holds when work is cut into blocks that stay in cache."""
+
+
+def blocks(count: int, width: float) -> list[slice]:
+    """Cut `count` rows of `width` numbers each into blocks."""
+    step = max(int(BLOCK / width), 8)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def is_correlated(noise: Noise) -> bool:
+    return isinstance(noise, Gaussian) and noise.covariance is not None
+
+
+def rates(encoder: Encoder, drive: Array) -> Array:
+    """Return the rates, held within the noise's range, at drives that may be all but impossible."""
+    low, high = encoder.noise.rate_range
+    return np.clip(encoder.activate(drive), max(low, -1e100), min(high, 1e100))
+
+
+def positions(noise: Noise, rate: Array) -> Array:
+    """Return coordinates of the rates in which the noise is white and of unit size."""
+    return noise.whiten(rate) if isinstance(noise, Gaussian) else noise.stabilise(rate)
+
+
+def paired(noise: Noise, response: Array, rate: Array) -> Array:
+    """Return log p(response | rate) of whole populations, which lie along the last axis."""
+    if not isinstance(noise, Gaussian):
+        return noise.log_likelihood(response, rate).sum(axis=-1)
+    white, neurons = noise.whiten(response - rate), rate.shape[-1]
+    return (neurons - np.einsum("...i,...i", white, white)) / 2 - noise.entropy(neurons)
+
+
+def pairwise(noise: Noise, rate: Array) -> Callable[[Array], Array]:
+    """Return a function from responses to their log-likelihoods, with a column per row of `rate`."""
+    neurons = rate.shape[1]
+    if isinstance(noise, Counts) and noise.mean(rate.max()) < 1e8:
+        terms = np.vstack([noise.natural(rate).T, -noise.log_partition(rate).sum(axis=1)])
+        terms = np.vstack([terms, np.ones(len(rate))])
+        return lambda n: np.column_stack([n, np.ones(len(n)), noise.log_base(n).sum(1)]) @ terms
+    if not isinstance(noise, Gaussian):
+        return lambda n: sum(
+            noise.neuron(i).log_likelihood(n[:, i, None], rate[:, i]) for i in range(neurons)
+        )
+    centre = np.median(rate[:: len(rate) // 64 + 1], axis=0)
+    white = noise.whiten(rate - centre)
+    squares, peak = np.einsum("ij,ij->i", white, white), neurons / 2 - noise.entropy(neurons)
+    if squares.max() > 1e9:  # Expanding the square would lose the digits that matter.
+        from scipy.spatial.distance import cdist
+
+        return lambda n: peak - cdist(noise.whiten(n - centre), white, "sqeuclidean") / 2
+    terms = np.vstack([white.T, peak - squares / 2, np.ones(len(rate))])
+
+    def log_likelihoods(response: Array) -> Array:
+        n = noise.whiten(response - centre)
+        return np.column_stack([n, np.ones(len(n)), -np.einsum("ij,ij->i", n, n) / 2]) @ terms
+
+    return log_likelihoods
+
+
+def normalise(logs: Array) -> tuple[Array, Array]:
+    """Return exp(`logs`) scaled to sum to 1 on the last axis, and the log of what it summed to."""
+    top = np.maximum(logs.max(axis=-1, keepdims=True), np.finfo(logs.dtype).min / 2)
+    shares = logs - top
+    np.exp(np.maximum(shares, -75, out=shares), out=shares)  # Underflow is slow.
+    total = shares.sum(axis=-1, keepdims=True)
+    shares *= 1 / total
+    return shares, (top + np.log(total))[..., 0]

@@ -1,0 +1,162 @@
+"""A population's information as a result: with its special cases, its errors and its limits."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ..._ground.errors import ConvergenceWarning, warn
+from ..._ground.progress import Progress
+from ..._ground.results import LN2, Information
+from ...noise import Counts, Gaussian
+from ...stimuli import Discrete, Independent, Samples, Stimulus
+from ..neuron.sampled import sampling_error
+from ._choice import along_one_filter, distinct_draws, estimate
+from ._drives import upstream_noise
+from ._estimate import Divergences, Estimate, Goal
+from ._likelihood import blocks, positions, rates
+from ._nodes import drives_at
+from ._noiseless import without_noise
+
+_PROBES = 2000
+_COUNTED = 4e6  # Rates to average for the mean count, where no quadrature gives it.
+
+
+def population_information(
+    encoder: Encoder,
+    stimulus: Stimulus,
+    *,
+    method: str = "auto",
+    precision: float | None = None,
+    rng: np.random.Generator,
+    progress: bool | None = None,
+) -> Information:
+    """Return the true information of any number of neurons. `precision` is in bits."""
+    encoder, stimulus = along_one_filter(encoder, stimulus)
+    with Progress("Information", progress) as bar:
+        goal = Goal(precision and precision * LN2, rng, bar)
+        found = _within_limits(encoder, stimulus, method, goal)
+        if isinstance(stimulus, Samples) and stimulus.is_too_few:
+            # They may as well have come from a density, so the bounds allow for that reading too.
+            other = _within_limits(encoder, replace(stimulus, discrete=False), "auto", goal)
+            found = replace(found, upper=max(found.upper, other.upper)).noting(
+                "So few samples cannot show whether other values occur, so the bounds are wide."
+            )
+    bits, error = found.value / LN2, found.error / LN2
+    notes = tuple(dict.fromkeys(samples.reading for _, samples in stimulus.sampled())) + found.notes
+    if bits == np.inf:
+        notes += (
+            "Without noise, a response that varies continuously carries unlimited information.",
+        )
+    converged = precision is None or error <= precision
+    if not converged:
+        cause = (
+            "More samples would narrow it."
+            if stimulus.sampled()
+            else "More would take too long; average several runs with different rng=."
+        )
+        asked = f"not the {precision:.2g} that was asked for"
+        warn(f"The information is known to {error:.2g} bits, {asked}. {cause}", ConvergenceWarning)
+        notes += (cause,)
+    spikes = _mean_count(encoder, stimulus, found, rng)
+    bounds, per_spike = (found.lower / LN2, found.upper / LN2), bits / spikes if spikes else None
+    return Information(bits, error, *bounds, found.method, {}, notes, converged, per_spike)
+
+
+def ceiling(stimulus: Stimulus) -> float:
+    """Return the most that any response could tell of the stimulus."""
+    if isinstance(stimulus, Independent):
+        return sum(map(ceiling, stimulus.sources))
+    parts = [(share, part) for share, part in stimulus.parts() if isinstance(part, Discrete)]
+    if len(parts) < len(stimulus.parts()):
+        return np.inf
+    values = np.vstack([part.values for _, part in parts])
+    mass = Discrete(
+        values, np.concatenate([s * part.probabilities for s, part in parts])
+    ).probabilities
+    most = float(np.log(len(mass)))
+    return most if stimulus.sampled() else min(float(entr(mass).sum()), most)
+
+
+def _noisy_drives(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
+    noise = upstream_noise(encoder)
+    return (
+        x @ encoder.matrix.T
+        + encoder.bias
+        + rng.standard_normal((len(x), noise.shape[1])) @ noise.T
+    )
+
+
+def _within_limits(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
+    noise, most = encoder.noise, ceiling(stimulus)
+    x = distinct_draws(stimulus, _PROBES, goal.rng)
+    noise.checked(encoder.activate(_noisy_drives(encoder, x, goal.rng)))
+    drive = x @ encoder.matrix.T + encoder.bias
+    constant = not np.ptp(x, axis=0).any() and not stimulus.covariance.any()
+    if constant or not most or not encoder.matrix.any():
+        return Estimate.exactly(0.0, "closed-form")
+    if isinstance(noise, Gaussian) and not np.all(noise.sd):
+        found = without_noise(encoder, stimulus, drive, method, goal)
+    else:
+        found = estimate(encoder, stimulus, method, goal)
+    for share, samples in stimulus.sampled() if found.divergences else ():
+        assert found.divergences
+        if stimulus.dimension == 1:
+            bias, spread = _scalar_sampling_error(encoder, samples, found.divergences, goal.rng)
+        else:
+            bias, spread = _sampling_error(samples, found.divergences)
+        found = found.widened(share * spread, share * bias)
+    return found.within(0, most)
+
+
+def _scalar_sampling_error(
+    encoder: Encoder, samples: Samples, each: Divergences, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Return what to add to the information, and a half-width, for samples of one dimension."""
+    neuron = np.argmax(np.abs(encoder.matrix[:, 0]))
+    x = (each.drive[:, neuron] - encoder.bias[neuron]) / encoder.matrix[neuron, 0]
+    order, noise = np.argsort(x), upstream_noise(encoder)
+    jitter = rng.standard_normal((12 if noise.size else 1, 1, noise.shape[1])) @ noise.T
+    sharp = isinstance(encoder.noise, Gaussian) and not np.all(encoder.noise.sd)
+
+    def separation(low: Array, high: Array) -> Array:
+        distance = np.full(len(low), 1e3)
+        for rows in [] if sharp else blocks(len(low), jitter.size):
+            first, second = (
+                positions(encoder.noise, rates(encoder, drives_at(encoder, end[rows]) + jitter))
+                for end in (low, high)
+            )
+            step = (second - first).mean(axis=0)
+            length = np.linalg.norm(step, axis=1)
+            scatter = np.vecdot(first, step / np.maximum(length, 1e-300)[:, None]).var(axis=0)
+            distance[rows] = length / np.sqrt(1 + scatter)
+        return distance
+
+    return sampling_error(samples, lambda at: np.interp(at, x[order], each.nats[order]), separation)
+
+
+def _sampling_error(samples: Samples, each: Divergences) -> tuple[float, float]:
+    """The same in more dimensions: for discrete samples, or samples of one independent source."""
+    count, mean = len(samples.values), each.weights @ each.nats
+    listed = (p.values if isinstance(p, Discrete) else p.landmarks for _, p in samples.parts())
+    # Miller's correction holds if the responses tell every value apart; otherwise it is less.
+    bias = (sum(map(len, listed)) - 1) / (2 * count)
+    variance = each.weights @ (each.nats - mean) ** 2 / (count - 1) + bias / count
+    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), 1.96 * np.sqrt(variance) + bias
+
+
+def _mean_count(
+    encoder: Encoder, stimulus: Stimulus, found: Estimate, rng: np.random.Generator
+) -> float:
+    """Return the mean number of spikes of all neurons together, or 0 if they do not count any."""
+    if not isinstance(encoder.noise, Counts):
+        return 0.0
+    rate = found.mean_rate
+    if rate is None:
+        x = distinct_draws(
+            stimulus, int(_COUNTED / (encoder.matrix.shape[0] + stimulus.dimension + 8)), rng
+        )
+        rate = rates(encoder, _noisy_drives(encoder, x, rng)).sum(axis=1).mean()
+    return float(encoder.noise.mean(np.array(rate)))

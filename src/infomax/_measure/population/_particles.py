@@ -1,0 +1,169 @@
+"""Estimates of log p(response) by sequential importance sampling, one factor at a time.
+
+Particles are resampled along the way, so errors add over neurons where those of plain importance
+sampling multiply. The estimate is unbiased, so its logarithm is too low on average. With the
+variables that really caused the response as one of the particles, it is too high on average.
+"""
+
+import numpy as np
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ._drives import Drives
+from ._factors import Inverse, Posterior, Table
+from ._likelihood import blocks, normalise, paired, rates
+from ._propagation import Approximation, propagate
+
+_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+_LARGEST_LOG_RATIO = 30
+
+
+def seconds(drives: Drives, inverse: Inverse, particles: int) -> float:
+    """Return a rough cost per response. Budgets use it, not the clock, so that answers repeat."""
+    size, factors = drives.dimension, drives.centre.shape[-1] + len(drives.sources)
+    fit = 6 * factors * (5e-8 * (inverse.width + 17) + 2.5e-10 * size**2) if size else 0
+    return fit + 2 * particles * (1.5e-7 * size + 2e-8 * factors + 5e-10 * size * factors)
+
+
+def evidence(
+    encoder: Encoder,
+    drives: Drives,
+    response: Array,
+    landmarks: Array,
+    cause: tuple[Array, Array, Array],
+    particles: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Return a low and a high estimate of each log p(response) under `drives`.
+
+    `cause` holds whether each response came from `drives`, and the drives and sources behind
+    it. Where it did not, the two estimates are the same.
+    """
+    centre = np.broadcast_to(drives.centre, response.shape)
+    if not drives.dimension:
+        exact = paired(encoder.noise, response, rates(encoder, centre))
+        return exact, exact
+    posterior = Posterior(encoder, drives)
+    offset, landmarks = posterior.offset(centre), posterior.with_sources(landmarks)
+    caused, truth = cause[0], posterior.variables(centre, *cause[1:])
+    low, high = np.empty((2, len(response)))
+    for rows in blocks(
+        len(response), offset.shape[1] * max(landmarks.shape[2] + 17, particles / 2)
+    ):
+        fit = propagate(posterior, response[rows], offset[rows], landmarks[rows])
+        path = _Path(posterior, fit, response[rows], offset[rows])
+        known = np.flatnonzero(caused[rows])
+        estimates = path.run(known, truth[rows][known], particles, rng)
+        low[rows] = high[rows] = estimates[: len(fit.mean)]
+        high[rows][known] = estimates[len(fit.mean) :]
+    return low, high
+
+
+def _cells(edges: Array, values: Array) -> Array:
+    """Return how many of each row's `edges` lie below each of that row's `values`."""
+    below = edges.T[:, :, None] < values
+    return below.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+
+
+class _Path:
+    """Fixes the least Gaussian factors' variables in turn, each given those before it."""
+
+    def __init__(
+        self, posterior: Posterior, fit: Approximation, response: Array, offset: Array
+    ) -> None:
+        self._posterior, self._fit, self._response, self._offset = posterior, fit, response, offset
+        loadings = posterior.matrix @ fit.root.swapaxes(1, 2)
+        loadings /= np.maximum(np.linalg.norm(loadings, axis=2, keepdims=True), 1e-200)
+        self._order = _pivots(loadings, np.maximum(fit.misfit, 0) + 1e-3)
+        chosen = np.take_along_axis(loadings, self._order[..., None], axis=1)
+        turn, triangle = np.linalg.qr(chosen.swapaxes(1, 2))
+        signs = np.where(np.diagonal(triangle, axis1=1, axis2=2) < 0, -1.0, 1.0)
+        self._triangle = (triangle * signs[..., None]).swapaxes(1, 2)  # τ = triangle @ z
+        self._root = (turn * signs[:, None]).swapaxes(1, 2) @ fit.root  # v = mean + z @ root
+
+    def run(self, known: Array, truth: Array, particles: int, rng: np.random.Generator) -> Array:
+        """Return an estimate for every response, then one for each `known` one with its `truth`."""
+        fit, (count, size) = self._fit, self._order.shape
+        rows = np.append(np.arange(count), known)
+        away = (truth - fit.mean[known])[..., None]
+        true_z = np.linalg.solve(self._root[known].swapaxes(1, 2), away)[..., 0]
+        z = np.empty((len(rows), size, particles))
+        log_weight, log_target = np.zeros((2, len(rows), particles))
+        total = np.log(np.diagonal(fit.root, axis1=1, axis2=2)).sum(axis=1)[rows]
+        for step in range(size):
+            factor = self._order[rows, step]
+            table = Table(*(part[rows, factor] for part in vars(fit.table).values()))
+            mean = (self._triangle[rows, step, None, :step] @ z[:, :step])[:, 0]
+            sd = np.maximum(self._triangle[rows, step, step, None], 1e-12)
+            # The table suits a variable that is still free; the Gaussian, one that is nearly fixed.
+            share = np.clip(sd**2, 1e-12, 0.98)
+            tabled = (_draw(table, rng.random(mean.shape)) - mean) / sd
+            new = np.where(rng.random(mean.shape) < share, tabled, rng.standard_normal(mean.shape))
+            new[count:, 0] = true_z[:, step]
+            z[:, step], tau = new, mean + sd * new
+            log_table, log_normal = _log_density(table, tau), -(new**2) / 2 - _LOG_ROOT_2PI
+            ratio = log_table + tau**2 / 2 + _LOG_ROOT_2PI
+            gain = log_normal + np.clip(ratio, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+            choices = np.log(share * sd) + log_table, np.log1p(-share) + log_normal
+            proposal = np.maximum(*choices) + np.log1p(np.exp(-np.abs(choices[0] - choices[1])))
+            log_target += gain
+            log_weight += gain - proposal
+            if step < size - 1:
+                shares, log_sum = normalise(log_weight)
+                worn = np.flatnonzero(np.vecdot(shares, shares) > 2 / particles)
+                parents = _parents(shares[worn], rng)
+                parents[worn >= count, 0] = 0
+                z[worn, : step + 1] = np.take_along_axis(z[worn, : step + 1], parents[:, None], 2)
+                log_target[worn] = np.take_along_axis(log_target[worn], parents, 1)
+                total[worn] += log_sum[worn] - np.log(particles)
+                log_weight[worn] = 0
+        # The last weight is exact, which undoes every approximation on the way.
+        v = fit.mean[rows, None] + z.swapaxes(1, 2) @ self._root[rows]
+        exact = self._posterior.log_joint(self._response[rows], self._offset[rows], v)
+        return total + normalise(log_weight + exact - log_target)[1] - np.log(particles)
+
+
+def _pivots(loadings: Array, priority: Array) -> Array:
+    """Choose as many factors as variables: each time, the one with most left to say."""
+    count, _, size = loadings.shape
+    rows, order = np.arange(count), np.empty((count, size), dtype=int)
+    basis, left = np.zeros((count, size, size)), np.vecdot(loadings, loadings)
+    for step in range(size):
+        order[:, step] = chosen = np.argmax(left * priority, axis=1)
+        new = loadings[rows, chosen, None]
+        new -= new @ basis[:, :step].swapaxes(1, 2) @ basis[:, :step]
+        new /= np.maximum(np.linalg.norm(new, axis=2, keepdims=True), 1e-12)
+        basis[:, step] = new[:, 0]
+        left -= (loadings @ new.swapaxes(1, 2))[..., 0] ** 2
+        left[rows, chosen] = -np.inf
+    return order
+
+
+def _parents(shares: Array, rng: np.random.Generator) -> Array:
+    """Draw each particle's parent independently."""
+    lift = np.arange(len(shares))[:, None]
+    cumulative = np.minimum(np.cumsum(shares, axis=1), 1) + lift
+    found = np.searchsorted(cumulative.ravel(), rng.random(shares.shape) + lift)
+    return np.clip(found - lift * shares.shape[1], 0, shares.shape[1] - 1)
+
+
+def _pick(values: Array, cell: Array) -> Array:
+    return values.take(cell + values.shape[1] * np.arange(len(values))[:, None])
+
+
+def _draw(table: Table, uniform: Array) -> Array:
+    """Invert each row's distribution function."""
+    above = np.cumsum(table.mass, axis=1)
+    cell = _cells(above[:, :-1], uniform)
+    within = np.clip(1 - (_pick(above, cell) - uniform) / _pick(table.mass, cell), 0, 1)
+    rise = _pick(table.rise, cell) + 1e-200
+    within = np.log1p(within * np.expm1(rise)) / rise
+    return _pick(table.edges, cell) + within * _pick(np.diff(table.edges), cell)
+
+
+def _log_density(table: Table, tau: Array) -> Array:
+    cell = _cells(table.edges[:, 1:-1], tau)
+    width, rise = np.diff(table.edges) + 1e-100, table.rise + 1e-200
+    start = np.log(table.mass / width * (rise / np.expm1(rise)))
+    inside = _pick(start, cell) + _pick(rise / width, cell) * (tau - _pick(table.edges, cell))
+    return np.where((table.edges[:, :1] < tau) & (tau < table.edges[:, -1:]), inside, -1e200)

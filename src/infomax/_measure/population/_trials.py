@@ -1,0 +1,184 @@
+"""Simulated responses, and estimates of their probability with and without the stimulus."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._encoder import Encoder
+from ..._ground.checks import Array
+from ...noise import Counts
+from . import _particles
+from ._drives import Draws, Drives, upstream_noise
+from ._estimate import margin, mean_and_margin
+from ._factors import Inverse
+from ._likelihood import blocks, normalise, paired, pairwise, rates
+
+_SAFETY = 1e-4  # The weight of a crude estimate, mixed in to limit the harm of a failed one.
+_TRIED_PARTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Drives before and after upstream noise, the responses, and log p(response | noisy drive)."""
+
+    drive: Array
+    noisy: Array
+    response: Array
+    log_likelihood: Array
+
+
+class Experiment:
+    """Presents drives to an encoder. Each pair of estimates is (too low, too high) on average."""
+
+    def __init__(self, encoder: Encoder, typical: Array, rng: np.random.Generator) -> None:
+        """`typical` holds noiseless drives that show their range."""
+        self.encoder, self.rng = encoder, rng
+        self.noise = upstream_noise(encoder)
+        self.inverse = Inverse(encoder, self.blur(typical))
+
+    def blur(self, drive: Array) -> Array:
+        return drive + self.rng.standard_normal((len(drive), self.noise.shape[1])) @ self.noise.T
+
+    def present(self, drive: Array) -> Trials:
+        noise, noisy = self.encoder.noise, self.blur(drive)
+        rate = rates(self.encoder, noisy)
+        response = noise.sample(rate, self.rng).astype(float)
+        return Trials(drive, noisy, response, paired(noise, response, rate))
+
+    def seconds(self, parts: list[Drives], particles: int) -> float:
+        """Return the rough cost per trial of `given_stimulus` and `under` together."""
+        own = Drives(1, self.encoder.bias, self.noise, self.noise[:, :0])
+        costs = [_particles.seconds(part, self.inverse, particles) for part in [own, *parts]]
+        tried = min(1, _TRIED_PARTS / max(len(parts), 1))
+        return costs[0] * bool(self.noise.size) + tried * sum(costs[1:]) + 1e-6
+
+    def given_stimulus(self, trials: Trials, particles: int) -> tuple[Array, Array]:
+        """Estimate log p(response | x)."""
+        if not self.noise.size:
+            return trials.log_likelihood, trials.log_likelihood
+        return _particles.evidence(
+            self.encoder,
+            Drives(1, trials.drive, self.noise, self.noise[:, :0]),
+            trials.response,
+            self.inverse.landmarks(trials.response),
+            (np.ones(len(trials.drive), dtype=bool), trials.noisy, trials.noisy[:, :0]),
+            particles,
+            self.rng,
+        )
+
+    def under(
+        self,
+        parts: list[Drives],
+        sketches: list["Sketch"],
+        trials: Trials,
+        cause: Draws | None,
+        particles: int,
+    ) -> tuple[Array, Array]:
+        """Estimate log p(response) for a mixture of noisy drives; the high side needs a `cause`.
+
+        Parts that the `sketches` of their responses make unlikely are tried only now and then,
+        and count for more when they are.
+        """
+        response, count = trials.response, len(trials.response)
+        guess = np.log([part.share for part in parts]) + np.column_stack(
+            [sketch.log_density(response) for sketch in sketches]
+        )
+        likely, crude = normalise(guess)
+        chance = np.clip(10 * np.sqrt(likely), 0.02, 1)
+        np.put_along_axis(chance, np.argsort(guess, axis=1)[:, -2:], 1, axis=1)
+        tried = self.rng.random(chance.shape) < chance
+        origin = cause.part if cause else np.full(count, -1)
+        sources = cause.sources if cause else np.empty((count, 0))
+        landmarks = self.inverse.landmarks(response)
+        low, high = np.full((2, count, len(parts)), -np.inf)
+        for index, part in enumerate(parts):
+            rows = np.flatnonzero(tried[:, index] | (origin == index))
+            behind = origin[rows] == index, trials.noisy[rows], sources[rows]
+            low[rows, index], high[rows, index] = np.log(
+                part.share / chance[rows, index]
+            ) + np.array(
+                _particles.evidence(
+                    self.encoder, part, response[rows], landmarks[rows], behind, particles, self.rng
+                )
+            )
+        low[~tried] = -np.inf
+        return safeguarded(normalise(low)[1], crude), normalise(high)[1]
+
+
+def safeguarded(log_estimate: Array, log_crude: Array | float) -> Array:
+    """Mix a little of another probability into one, which leaves a bound built on it valid."""
+    return np.logaddexp(log_estimate + np.log1p(-_SAFETY), log_crude + np.log(_SAFETY))
+
+
+class Sketch:
+    """A Gaussian fitted to responses: a crude probability that is never far too small."""
+
+    def __init__(self, experiment: Experiment, drive: Array) -> None:
+        noise, rate = experiment.encoder.noise, rates(experiment.encoder, experiment.blur(drive))
+        response = noise.sample(rate, experiment.rng)
+        # With a variance of at least 1, a Gaussian density sums to 1 over the whole numbers too.
+        floor = 1 if isinstance(noise, Counts) else noise.variance(rate).mean(axis=0) * 0.02
+        self._mean = response.mean(axis=0)
+        centred = response - self._mean
+        covariance = centred.T @ centred / len(centred)
+        factor = np.linalg.cholesky(covariance + np.diag(floor + 1e-10 * np.diag(covariance)))
+        self._whitener = np.linalg.inv(factor).T
+        self._volume = np.log(np.sqrt(2 * np.pi) * np.diag(factor)).sum()
+
+    def log_density(self, response: Array) -> Array:
+        white = (response - self._mean) @ self._whitener
+        return -np.vecdot(white, white) / 2 - self._volume
+
+
+def against(
+    encoder: Encoder, bank: Array, trials: Trials, own: Array | None = None
+) -> tuple[Array, Array]:
+    """Estimate log p(response) from a `bank` of noisy drives, without each trial's `own` row."""
+    log_likelihoods = pairwise(encoder.noise, rates(encoder, bank))
+    total = np.empty(len(trials.response))
+    for rows in blocks(len(total), len(bank) / 4):
+        logs = log_likelihoods(trials.response[rows])
+        if own is not None:
+            logs[np.arange(len(logs)), own[rows]] = -np.inf
+        total[rows] = normalise(logs)[1]
+    others = len(bank) - (own is not None)
+    return total - np.log(others), np.logaddexp(total, trials.log_likelihood) - np.log(others + 1)
+
+
+class Controls:
+    """Cheap quantities that rise and fall with a trial's information.
+
+    Their means over many more trials correct the mean information over a few.
+    """
+
+    def __init__(self, experiment: Experiment, drive: Array) -> None:
+        self._encoder, self._sketch = experiment.encoder, Sketch(experiment, drive)
+        self._step = 0.1 * np.subtract(*np.percentile(experiment.blur(drive), [75, 25], axis=0))
+        self._to_normal = np.linalg.pinv(experiment.noise).T
+
+    def of(self, trials: Trials, log_density: Array) -> Array:
+        """Return a row for each trial, given any measure of how probable its stimulus is."""
+        encoder, noise = self._encoder, self._encoder.noise
+        rise = noise.stabilise(rates(encoder, trials.noisy + self._step))
+        rise -= noise.stabilise(rates(encoder, trials.noisy))
+        resolution = np.log1p((7 * rise) ** 2).sum(axis=1)
+        normal = (trials.noisy - trials.drive) @ self._to_normal
+        crude = self._sketch.log_density(trials.response)
+        columns = trials.log_likelihood, log_density, resolution, crude, np.vecdot(normal, normal)
+        return np.column_stack(columns)
+
+
+def controlled(values: Array, controls: Array, reference: Array) -> tuple[float, float]:
+    """Return a mean and its margin, corrected by regression on controls of well-known mean."""
+    count, spent = len(values), controls.shape[1] + 1
+    if count < 8 * spent:
+        return mean_and_margin(values)
+    low, high = np.percentile(reference[:4096], [0.2, 99.8], axis=0)  # Tames heavy tails.
+    reference = np.clip(reference, low, high)
+    centre, scale = reference.mean(axis=0), reference.std(axis=0)
+    scale[scale <= 1e-9 * np.abs(centre)] = np.inf
+    design = np.column_stack([np.ones(count), (np.clip(controls, low, high) - centre) / scale])
+    fit = np.linalg.lstsq(design, values, rcond=1e-6)[0]
+    residual = np.sum((values - design @ fit) ** 2) / (count - spent) / (count - 2 * spent)
+    explained = np.var((reference - centre) / scale @ fit[1:]) / len(reference)
+    return float(fit[0]), margin(residual + explained, count - spent)
