@@ -1,15 +1,21 @@
 """The verb `information`."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from .._encoder import Encoder
 from .._ground import checks
 from .._ground.checks import Seed
 from .._ground.errors import InputError
 from .._ground.results import Information
-from ..stimuli import Stimulus, as_stimulus
+from ..stimuli import Samples, Stimulus, as_stimulus
 from .neuron.measure import neuron_information
 
 _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
+_TOO_FEW = "So few samples cannot show whether other values occur, so the bounds are wide."
+_UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
 
 
 def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
@@ -70,6 +76,24 @@ def information(
         return approximate(encoder, law, method, about=about, rng=generator)
     if precision is not None:
         precision = checks.positive(precision, "precision")
+    result = _true_information(encoder, law, method, precision, generator, progress)
+    if isinstance(law, Samples) and law.is_too_few and result.bits < np.inf:
+        # They may as well have come from a density, so the bounds allow for that reading too.
+        dense = replace(law, discrete=False)
+        upper = max(result.upper, _true_information(encoder, dense, "auto", None, generator).upper)
+        error = max(result.error, upper - result.bits)
+        result = _noting(replace(result, upper=upper, error=error), _TOO_FEW)
+    return _noting(result, _UNLIMITED) if result.bits == np.inf else result
+
+
+def _true_information(
+    encoder: Encoder,
+    law: Stimulus,
+    method: str,
+    precision: float | None,
+    rng: np.random.Generator,
+    progress: bool | None = False,
+) -> Information:
     if encoder.n_neurons == 1 and method in ("auto", "quadrature"):
         result = neuron_information(encoder, law, precision)
         if result is not None:
@@ -77,5 +101,9 @@ def information(
     from .population import population_information
 
     return population_information(
-        encoder, law, method=method, precision=precision, rng=generator, progress=progress
+        encoder, law, method=method, precision=precision, rng=rng, progress=progress
     )
+
+
+def _noting(result: Information, note: str) -> Information:
+    return replace(result, notes=tuple(dict.fromkeys((*result.notes, note))))

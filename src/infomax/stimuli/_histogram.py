@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._ground.checks import Array
+from .._ground.panels import ranges
 from ._scalar import Piecewise
 
 _BIN = 3.0  # A bin holds about this many times the root of the count that lies beyond it.
@@ -16,8 +17,12 @@ def histogram(values: Array, counts: Array) -> Piecewise:
     """
     x = _untied(values, counts)
     ranks = _first_ranks(len(x))
-    while len(cuts := _changes(x, ranks)):
+    bins = np.stack([ranks[:-1], ranks[1:]])
+    while bins.size:
+        cuts = _changes(x, *bins)
         ranks = np.union1d(ranks, cuts)
+        bins = np.stack([ranks[:-1], ranks[1:]])
+        bins = bins[:, np.isin(bins, cuts).any(axis=0)]
     edges, first = np.unique(x[ranks], return_index=True)
     first[-1] = len(ranks) - 1
     return Piecewise(edges, np.diff(ranks[first])[:, None] / (len(x) - 1))
@@ -42,16 +47,17 @@ def _first_ranks(count: int) -> Array:
     return np.union1d(lower[:-1], count - 1 - lower)
 
 
-def _changes(x: Array, ranks: Array) -> Array:
+def _changes(x: Array, start: Array, stop: Array) -> Array:
     """Return the best cut of each bin whose samples are clearly not uniform, as across a gap."""
-    sizes = np.diff(ranks)
-    low, high = np.repeat(x[ranks[:-1]], sizes), np.repeat(x[ranks[1:]], sizes)
-    size = np.repeat(sizes, sizes)
-    left = np.arange(len(x) - 1) - np.repeat(ranks[:-1], sizes)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        place, share = (x[:-1] - low) / (high - low), left / size
-        gain = left * np.log(share / place) + (size - left) * np.log((1 - share) / (1 - place))
-    gain[~np.isfinite(gain)] = 0
-    # Rounding must not choose between equal cuts, or a change of unit would change the answer.
-    best = np.repeat(np.maximum.reduceat(gain, ranks[:-1]), sizes)
-    return np.flatnonzero((gain > _EVIDENCE) & (gain > best * (1 - 1e-6)))
+    cuts = []
+    for which, rank in ranges(start, stop, 1 << 15):
+        first, last = start[which], stop[which]
+        left, size = rank - first, last - first
+        with np.errstate(divide="ignore", invalid="ignore"):
+            place, share = (x[rank] - x[first]) / (x[last] - x[first]), left / size
+            gain = left * np.log(share / place) + (size - left) * np.log((1 - share) / (1 - place))
+        gain[~np.isfinite(gain)] = 0
+        best = np.maximum.reduceat(gain, np.flatnonzero(left == 0))[which - which[0]]
+        # Rounding must not choose between equal cuts, or a change of unit would change the answer.
+        cuts.append(rank[(gain > _EVIDENCE) & (gain > best * (1 - 1e-6))])
+    return np.concatenate(cuts)

@@ -14,7 +14,7 @@ from .channel import Channel
 from .rates import rates_of
 from .response import Response
 
-_MOST_DENSITIES = 8  # To add up. Each takes a good part of a second.
+_MOST_DENSITIES = 64
 _MOST_PARTS, _MOST_VALUES = 256, 1 << 22
 _TOL = 1e-10
 

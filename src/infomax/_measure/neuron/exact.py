@@ -20,6 +20,14 @@ from .transmission import transmitted
 _FEW = 200  # Values of a discrete drive, for which a table would be no quicker.
 
 
+class _DriveNoise(Gaussian):
+    """A normal distribution with few landmarks, as it is carried through the curve many times."""
+
+    @cached_property
+    def landmarks(self) -> Array:
+        return self._sd * np.array([-7.5, -3.5, 0, 3.5, 7.5])
+
+
 class Neuron:
     """The chain x → rate → response, in which I(x; n) = I(rate; n) − I(rate; n | x).
 
@@ -44,7 +52,7 @@ class Neuron:
         return float(total - mean), float(error + self._blur_error + table_error + mean_error)
 
     def _wasted_at(self, drives: Array) -> tuple[Array, Array]:
-        noise = Gaussian(np.zeros(1), np.array(self.sd**2))
+        noise = _DriveNoise(np.zeros(1), np.array(self.sd**2))
         tol = 30 * self.tol
         rates = rates_of(noise, self.curve, self.channel, tol, drives)
         return transmitted(Response(rates, self.channel), tol)

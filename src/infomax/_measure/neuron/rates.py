@@ -22,6 +22,7 @@ from .channel import Channel
 
 _TERMS = 16  # Of a slab's polynomial.
 _CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
+_MOST_BRANCHES = 1000
 _NEGLIGIBLE = 1e-16
 _LARGEST = 1e150
 
@@ -50,6 +51,13 @@ class Rates(NamedTuple):
     densities: Array
     errors: Array
     edges: Array
+
+    @property
+    def masses(self) -> Array:
+        """The total mass of each group."""
+        group = np.concatenate([self.atoms.group, self.slabs.group])
+        mass = np.concatenate([self.atoms.mass, self.densities[:, 0] * self.slabs.width])
+        return np.bincount(group, mass, len(self.errors))
 
 
 def rates_of(
@@ -96,11 +104,16 @@ class _Builder:
         panels, error, (position, mass, wide, densities) = refine(
             lambda some: self.assess(some, law, share), panels, self.tol, budget
         )
-        self.errors += np.bincount(panels.group, error, len(self.groups))
         self.edges.append(panels.low[panels.group == 0])
         self.add_atoms(position[~wide], mass[~wide], panels.group[~wide, None])
-        spans = position[wide].min(axis=1), position[wide].max(axis=1)
-        self.slabs.append((*spans, panels.group[wide], densities[wide]))
+        low, high = position.min(axis=1), position.max(axis=1)
+        # A wavy curve under heavy tails has branches without end. The faintest count as error.
+        order = np.flatnonzero(wide)[np.argsort(-densities[wide, 0])]
+        room = _MOST_BRANCHES * len(self.groups) * (high.max(initial=0) - low.min(initial=0))
+        faint = order[np.cumsum((high - low)[order]) > room]
+        error[faint], wide[faint] = mass[faint].sum(axis=1) * _worst(high - low)[faint], False
+        self.errors += np.bincount(panels.group, error, len(self.groups))
+        self.slabs.append((low[wide], high[wide], panels.group[wide], densities[wide]))
 
     def first_panels(self, law: Stimulus) -> Panels:
         marks, turns = law.landmarks, self.curve.turns
@@ -150,7 +163,7 @@ class _Builder:
         bent = roughness(centred)
 
         # Quadrature is exact to twice the degree that interpolation is, hence the square.
-        as_atoms = np.where(extent < 12, roughness(shape * np.exp(2j * centred)) ** 2, 1)
+        as_atoms = np.where(extent < 12, roughness(shape * (np.exp(2j * centred) - 1)) ** 2, 1)
         as_atoms += misfit * np.minimum(extent, 1) + bent
         # Near a limit of the rate, the response's entropy goes as t² log t.
         crowded = extent > 4 * self.channel.clearance(low, high)
@@ -170,7 +183,7 @@ class _Builder:
         error = np.minimum(as_slab, as_atoms)
         # A panel that has no valid form is cut until its mass is too small to matter.
         formless = error > 0.1
-        error[formless] = 30 + np.log1p(extent[formless])
+        error[formless] = _worst(extent[formless])
         dropped = formless & (mass * error <= self.tol)
         wide &= ~dropped
 
@@ -190,6 +203,11 @@ class _Builder:
         atoms = condensed(Atoms(*_joined(self.atoms)), self.channel)
         edges = np.concatenate(self.edges)
         return Rates(atoms, Panels(low, high, group), densities, self.errors, edges)
+
+
+def _worst(extent: Array) -> Array:
+    """Return the most information, per unit of its mass, that a misplaced panel can change."""
+    return 30 + np.log1p(extent)
 
 
 def _joined(rows: Iterable[tuple[Array, ...]]) -> list[Array]:

@@ -1,7 +1,7 @@
 """The distribution of the response: rates with their noise added."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
@@ -12,9 +12,10 @@ from ...noise import Counts
 from .channel import Channel
 from .rates import Rates
 
-_OFFSETS, _SHARES = legendre.leggauss(40)  # Enough for a likelihood across twice its reach.
+# Columns of nodes and weights, enough for a likelihood across twice its reach.
+_OFFSETS, _SHARES = np.array(legendre.leggauss(40))[..., None]
 # Gaussian noise well inside a slab needs only Hermite's rule, less its weight function.
-_INNER, _INNER_SHARES = hermite_e.hermegauss(9)
+_INNER, _INNER_SHARES = np.array(hermite_e.hermegauss(9))[..., None]
 _INNER_SHARES *= np.exp(_INNER**2 / 2)
 _STRIDE = 6.0  # The width of a first panel where there are atoms.
 _CHUNK = 1 << 14  # Entries to an array, so that the work stays in cache.
@@ -34,7 +35,14 @@ class Response:
         self.rates, self.channel = rates, channel
         self._groups = len(rates.errors)
         self._keys = rates.atoms.group + 1j * rates.atoms.position
-        self._powers = (rates.densities @ _to_powers(rates.densities.shape[1])).T
+        self._powers = _to_powers(rates.densities.shape[1])[:, ::-1].T @ rates.densities.T
+
+    @cached_property
+    def _depth(self) -> float:
+        """How many slabs overlap where one begins, on average."""
+        low, high, owner = self.rates.slabs
+        ended = np.searchsorted(np.sort(owner + 1j * high), np.sort(owner + 1j * low))
+        return float(np.sum(np.arange(len(low)) - ended)) / max(len(low), 1)
 
     def density(self, at: Array) -> Array:
         """Return the first group's density per unit of position, at positions in any order."""
@@ -49,7 +57,7 @@ class Response:
             part = mass * np.exp(log)
             first = node.min()
             for total, terms in ((density, part), (negentropy, part * log)):
-                sums = np.bincount(node - first, terms if terms.ndim == 1 else terms.sum(axis=1))
+                sums = np.bincount(node - first, terms if terms.ndim == 1 else terms.sum(axis=0))
                 total[first : first + len(sums)] += sums
 
         keys, reach = group + 1j * at, 1j * self.channel.reach
@@ -71,20 +79,18 @@ class Response:
                 add(node[inner], value * _INNER_SHARES, self.channel.log_kernel(at, _INNER))
                 slab, node, left, right = slab[~inner], node[~inner], left[~inner], right[~inner]
             if len(node):
-                near, far = (
-                    np.clip(left, -core, core)[:, None],
-                    np.clip(right, -core, core)[:, None],
-                )
-                offset = (near + far) / 2 + (far - near) / 2 * _OFFSETS
-                value = self._slab_density(slab, left, right, offset) * ((far - near) / 2 * _SHARES)
-                add(node, value, self.channel.log_kernel(at[node, None], offset))
+                near, far = np.maximum(left, -core), np.minimum(right, core)
+                half = np.maximum(far - near, 0) / 2
+                offset = near + half * (_OFFSETS + 1)
+                value = self._slab_density(slab, left, right, offset) * half * _SHARES
+                add(node, value, self.channel.log_kernel(at[node], offset))
         return np.maximum(density, 0), negentropy
 
     def _slab_density(self, slab: Array, left: Array, right: Array, offset: Array) -> Array:
-        """Return the density at `offset` from a point, in slabs that run `left` to `right` of it."""
-        x = (2 * offset - (left + right)[:, None]) / (right - left)[:, None]
+        """Return the density at `offset` from a point, in slabs from `left` to `right` of it."""
+        x = (offset - (left + right) / 2) * (2 / (right - left))
         value = np.zeros_like(x)
-        for coefficient in self._powers[::-1, slab, None]:
+        for coefficient in self._powers.take(slab, axis=1):
             value *= x
             value += coefficient
         return value
@@ -108,7 +114,7 @@ class Response:
         used = np.flatnonzero(first <= last)
         # Where two slabs meet, their ends differ only by rounding, and one edge serves both.
         ends = np.sort(np.r_[owner + 1j * low, owner + 1j * high])
-        if (high - low).sum() > 4 * (last - first)[used].sum():
+        if self._depth > 4:
             # The many branches of a wavy curve can share edges, on a grid as fine as each slab.
             step = np.exp2(np.floor(np.log2(high - low)) - 1)
             ends = np.unique(owner + 1j * np.round(np.stack([low, high]) / step) * step)
@@ -135,6 +141,8 @@ class Response:
             blur = 30 * EPS * np.maximum(-some.low, some.high) * np.minimum(some.width, 100)
             return roughness(values) * some.width, size * blur, values, density
 
-        budget = 100_000 + 8 * len(panels.low)
+        # A panel costs as much as the slabs that overlap in it, and need not beat their accuracy.
+        budget = int((100_000 + 8 * len(panels.low)) / max(self._depth, 1))
+        tol = max(tol, self.rates.errors.mean() / 1000)
         panels, error, (values, density) = refine(assess, panels, tol, budget, self.channel.core)
         return panels, error, values, density

@@ -53,7 +53,7 @@ def sampling_error(
 def _telling_ranks(x: Array, separation: Callable[[Array, Array], Array]) -> Array:
     """Return ranks that are spread over the samples, their tails, and the responses to them."""
     last = len(x) - 1
-    fine = np.unique(np.linspace(0, last, 100 * _PROBES).astype(int))
+    fine = np.linspace(0, last, min(len(x), 30 * _PROBES)).round().astype(int)
     path = np.r_[0, np.cumsum(np.minimum(separation(x[fine[:-1]], x[fine[1:]]), 1))]
     # The offset keeps rounding from deciding where a step of the path falls.
     steps = (np.arange(_PROBES) + np.euler_gamma) / _PROBES

@@ -19,9 +19,11 @@ _CUT_OFF = 2e-11  # Covers the tails of the stimulus and of the noise that are l
 def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
     """Return each group's information, and its error."""
     channel, error = response.channel, response.rates.errors + _CUT_OFF
+    whole = response.rates.masses  # Just under 1, for the tails that are left out.
     total, response = _without_lone_atoms(response)
-    atoms, slabs, densities, *_ = response.rates
-    if not len(atoms.mass) + len(slabs.low):
+    total -= entr(whole)
+    lost = response.rates.masses
+    if not lost.any():
         return total, error
 
     def by_group(group: Array, values: Array) -> Array:
@@ -30,9 +32,6 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
     def term(at: Array, density: Array, negentropy: Array) -> Array:
         return (negentropy + entr(density)) * _integrated_share(channel, at)
 
-    lost = by_group(
-        np.r_[atoms.group, slabs.group], np.r_[atoms.mass, densities[:, 0] * slabs.width]
-    )
     panels = response.first_panels()
     if isinstance(channel.noise, Counts):
         at, weights, panels = _split_counts(response, panels)
