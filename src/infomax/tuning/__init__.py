@@ -3,6 +3,7 @@
 Every curve takes `amplitude=` and `baseline=`, and is `baseline + amplitude × shape(u)`.
 """
 
+from ._clipped import Clipped
 from ._curve import FAMILIES, Curve
 from ._formulas import (
     Bump,
@@ -20,6 +21,7 @@ from ._piecewise import Spline, Staircase
 __all__ = [
     "FAMILIES",
     "Bump",
+    "Clipped",
     "Curve",
     "Function",
     "Linear",

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._ground.checks import Array
 
-_MARGIN = 1e-13  # Aim this far inside the limit, so that rounding cannot cross it.
+MARGIN = 1e-13  # Aim this far inside the limit, so that rounding cannot cross it.
 
 
 def tilt(probabilities: Array, costs: Array, budget: float, spend_all: bool = False) -> Array:
@@ -13,13 +13,13 @@ def tilt(probabilities: Array, costs: Array, budget: float, spend_all: bool = Fa
     The tilt t is the least that serves, or with `spend_all` the one that meets the budget exactly.
     """
     tilted = probabilities / probabilities.sum()
-    target = budget * (1 - _MARGIN)
+    target = budget * (1 - MARGIN)
     if not (spend_all and costs[-1] > budget) and tilted @ costs <= target:
         return tilted
     logs, t, bracket = np.log(np.maximum(tilted, 1e-300)), 0.0, [-np.inf, np.inf]
     for _ in range(200):
         mean = tilted @ costs
-        if abs(mean / target - 1) < _MARGIN / 2:
+        if abs(mean / target - 1) < MARGIN / 2:
             break
         bracket[bool(mean < target)] = t
         spread = tilted @ (costs - mean) ** 2
@@ -35,7 +35,7 @@ def tilt(probabilities: Array, costs: Array, budget: float, spend_all: bool = Fa
 def multiplier(probabilities: Array, costs: Array, divergences: Array, budget: float) -> float:
     """Return the nats that one more unit of mean cost would buy; 0 if the budget is not spent."""
     mean = probabilities @ costs
-    if mean < budget * (1 - 100 * _MARGIN):
+    if mean < budget * (1 - 100 * MARGIN):
         return 0.0
     weighted = probabilities * (costs - mean)
     slope = weighted @ (divergences - probabilities @ divergences) / (weighted @ (costs - mean))

@@ -24,16 +24,19 @@ class Rows(NamedTuple):
 
 
 class Channel:
-    """The responses to positions from `low` to `high`, with weights exact to about 1e-12."""
+    """The responses to positions from `low` to `high`, with weights exact to about 1e-12.
 
-    def __init__(self, noise: Noise, low: float, high: float) -> None:
+    A `step` of 0.5 noise deviations between responses halves the work, and is exact to 1e-6.
+    """
+
+    def __init__(self, noise: Noise, low: float, high: float, step: float = 0.25) -> None:
         self.noise, self.low, self.high = noise, low, high
         if isinstance(noise, Counts):
             # Very variable counts are skewed, and have detail finer than their deviation.
-            self.step = 0.25 / max(1, noise.dispersion) ** 0.5
+            self.step = step / max(1, noise.dispersion) ** 0.5
             self.responses, self.weights = self._count_rule(noise)
         else:
-            self.step = 0.25
+            self.step = step
             self.responses, self.weights = self._even_rule(
                 low - self._reach(low, -1), high + self._reach(high, 1)
             )
@@ -47,7 +50,7 @@ class Channel:
         return Rows(rates, np.exp(logs) * self.weights, logs)
 
     def scores(self, rates: Array) -> Array:
-        """Return the derivative of each log-likelihood in the position; 0 where there is no noise."""
+        """Return each log-likelihood's derivative in the position, or 0 if there is no noise."""
         sd = np.sqrt(self.noise.variance(rates))
         return (self.responses - self.noise.mean(rates)[:, None]) / np.where(sd, sd, np.inf)[
             :, None

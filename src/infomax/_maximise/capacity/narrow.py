@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._ground.checks import Array
-from .bound import Shortfall, importance, shortfall
+from .bound import Shortfall, shortfall
 from .candidate import Candidate
 from .newton import ascend, rebuild
 
@@ -12,32 +11,26 @@ def refine(candidate: Candidate, tol: float, rounds: int = 40) -> tuple[Candidat
     """Alternate Newton steps with new levels; return the best candidate and its shortfall."""
     best, least, stalled = candidate, np.inf, 0
     for _ in range(rounds):
-        candidate = ascend(candidate, tol, steps=12)
-        found = shortfall(candidate)
+        few = len(candidate.positions) <= 12  # A further step is then cheap, and pins them down.
+        candidate = ascend(candidate, tol / 100 if few else tol, steps=12)
+        found = shortfall(candidate, tol)
         stalled = 0 if found.nats < 0.9 * least else stalled + 1
         if found.nats < least:
             best, least = candidate, found.nats
         if least <= tol or stalled > 8:
             break
-        candidate = _with_new_levels(candidate, found, tol)
+        candidate = _with_new_levels(candidate, found)
     return best, least
 
 
-def _with_new_levels(candidate: Candidate, found: Shortfall, tol: float) -> Candidate:
-    """Add a level at each peak of the excess that matters and is not at a level already."""
-    channel = candidate.problem.channel
-    rows = channel.rows(found.positions)
-    weight = np.expm1(np.minimum(found.excess, 300)) * importance(candidate, rows.rates)
+def _with_new_levels(candidate: Candidate, found: Shortfall) -> Candidate:
+    """Add the levels that are lacking, except where there is one already."""
     distance = np.abs(found.positions[:, None] - candidate.positions).min(axis=1)
-    new = (weight > max(tol / 10, 0.1 * min(weight.max(), 1e-3))) & (distance > 0.2 * channel.step)
+    new = distance > 0.2 * candidate.problem.channel.step
     if not new.any():
         return candidate
-    mass: Array = found.excess / np.vecdot(rows.mass, rows.mass / candidate.response)
-    # That Newton step is far too short where no level is near, so give such a level its due.
-    due = np.exp(-np.maximum(candidate.fair_divergence(rows.rates), 0) - 1)
-    mass = np.where(found.excess > 1, np.maximum(mass, due), mass)
     return rebuild(
         candidate,
         np.append(candidate.positions, found.positions[new]),
-        np.append(candidate.probabilities, mass[new]),
+        np.append(candidate.probabilities, np.minimum(found.probabilities[new], 0.1)),
     )

@@ -4,39 +4,45 @@ import numpy as np
 
 from ..._ground.checks import Array
 from .bound import importance
-from .budget import tilt
+from .budget import MARGIN, tilt
 from .candidate import Candidate
 from .channel import Rows
 
 _CLOSEST = 0.02  # Levels nearer than this, in noise deviations, become one.
-_ROUNDING = 4e-15
 
 
 def ascend(candidate: Candidate, tol: float, steps: int) -> Candidate:
     """Improve `candidate` until no level's excess is much above `tol`, or for `steps` steps."""
-    caution = 0.1
+    model, caution = _Model(candidate, move=True), 1.0
     for _ in range(steps):
-        model = _Model(candidate, move=True)
         if model.residual < tol / 4:
             break
-        floor = candidate.value - _ROUNDING * max(abs(candidate.value), 0.1)
-        floor -= 2e-13 * candidate.price * (candidate.probabilities @ candidate.costs)  # Of `tilt`.
-        for _ in range(8):
-            trial = model.step(caution)
-            if trial.value < floor:
-                # The valley is curved: solving for the probabilities again returns to its floor.
-                trial = _Model(trial, move=False).step(1e-3)
-            if trial.value >= floor:
-                break
+        while (better := _advance(model, caution)) is None:
             caution *= 10
-        else:
-            break
-        candidate, caution = trial, max(caution / 10, 1e-4)
-    return candidate
+            if caution > 1e8:
+                return model.candidate
+        model, caution = better, max(caution / 10, 1)
+    return model.candidate
+
+
+def _advance(model: "_Model", caution: float) -> "_Model | None":
+    """Return the model after one step, if that step is a gain."""
+    old = model.candidate
+    spent = old.price * (old.probabilities @ old.costs)
+    rounding = 4e-15 * max(abs(old.value), 0.1) + 2 * MARGIN * spent
+    trial = model.step(caution)
+    if trial.value < old.value - rounding:
+        # The valley is curved: solving for the probabilities again returns to its floor.
+        trial = _Model(trial, move=False).step(1e-3)
+        if trial.value < old.value - rounding:
+            return None
+    new = _Model(trial, move=True)
+    flatter = new.residual < model.residual or new.pull @ new.pull < model.pull @ model.pull
+    return new if flatter or trial.value > old.value + rounding else None
 
 
 class _Model:
-    """The quadratic model at a candidate, in δp / √p and √p × δposition, where it is well scaled."""
+    """The quadratic model at a candidate, in δp / √p and √p × δposition for even scales."""
 
     def __init__(self, candidate: Candidate, move: bool) -> None:
         self.candidate, problem = candidate, candidate.problem
@@ -44,6 +50,7 @@ class _Model:
         excess, slope, curvature, moving = candidate.expansion(rows)
         held = (positions <= problem.channel.low) & (slope <= 1e-60)
         held |= (positions >= problem.channel.high) & (slope >= -1e-60)
+        held |= excess > 0.5  # Until it has its due probability, a level would flee the others.
         self.free = free = np.flatnonzero(~held & move)
         self.root = root = np.sqrt(candidate.probabilities)
         misfit = np.abs(excess)
@@ -82,8 +89,8 @@ class _Model:
             return rebuild(
                 old, old.positions, old.probabilities * np.maximum(growth, 0.1), old.rows
             )
-        positions = old.positions.copy()
-        positions[self.free] += np.clip(change[count:] / self.root[self.free], -1, 1)
+        positions, reach = old.positions.copy(), 4 * old.problem.channel.step
+        positions[self.free] += np.clip(change[count:] / self.root[self.free], -reach, reach)
         # A level leaves only if others cover its responses; a lone one shrinks instead.
         covered = np.vecdot(old.rows.mass, old.rows.mass / old.response) * old.probabilities < 0.25
         growth = np.maximum(growth, np.where(covered, 0, 0.1))

@@ -34,13 +34,16 @@ def useful_top(noise: Noise, limits: Limits, tol: float) -> float:
     while trial < top:
         step = max(spacing(tol), span(noise, low, trial) / 500)
         positions, p = lattice(noise, limits, trial, step)
+        further = trial - low
         if len(p) > 2:
             rates, density = noise.unstabilise(positions), p / np.gradient(positions)
-            price = max(np.log(density[1] / density[-1]) / (rates[-1] - rates[1]), 0)
-            base = -np.log(density[1]) - price * (rates[1] - low) - 1.4
-            if beyond(noise, low, trial, base, price) < tol / 10:
+            price = np.log(density[1] / density[-1]) / (rates[-1] - rates[1])
+            base = -np.log(density[1] * np.sqrt(2 * np.pi * np.e)) - price * (rates[1] - low)
+            folds = np.log(beyond(noise, low, trial, base, price) / (tol / 10) + 1e-300)
+            if folds < 0:
                 return trial
-        trial = low + 1.25 * (trial - low)
+            further = min(further, (1.1 * folds + 0.5) / price) if price > 0 else further
+        trial += float(further)
     return top
 
 
@@ -80,7 +83,7 @@ def _search_up_to(noise: Noise, limits: Limits, top: float, tol: float, bar: Pro
     tol = max(0.7 * tol - rounding(noise, low, top, 10), tol / 4, rounding(noise, low, top, 0))
     positions, probabilities = lattice(noise, limits, top, spacing(tol))
     if len(positions) > WIDE:
-        return search_wide(noise, limits, positions, probabilities, tol, bar)
+        return search_wide(noise, limits, *lattice(noise, limits, top, spacing(tol / 3)), tol, bar)
     problem = Problem(Channel(noise, positions[0], positions[-1]), low, limits.mean_rate - low)
     start = Candidate(problem, positions, probabilities)
     # A small capacity is found to as many digits as a large one.

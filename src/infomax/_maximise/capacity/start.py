@@ -11,7 +11,7 @@ _END_MASS = 2.15  # An end level has as much extra probability as this many devi
 
 
 def spacing(tol: float) -> float:
-    """Return the step of an even lattice whose ripple, 2 exp(−4π² / step²), is well within `tol`."""
+    """Return the step of an even lattice whose ripple, 2 exp(−4π² / step²), is within `tol`."""
     return 2 * np.pi / np.sqrt(np.log(10 / min(tol, 1e-3)))
 
 

@@ -14,15 +14,15 @@ from ..._ground.progress import Progress
 from ..._ground.results import LN2
 from ...noise import Noise
 from ..limits import Limits
-from .bound import shortfall
+from .bound import scan, shortfall
 from .budget import multiplier, tilt
 from .candidate import Candidate, Problem
 from .channel import Channel
 from .narrow import refine
 
 WIDE = 150  # Ranges with more levels than this are wide.
-_MOVED, _MEASURED = 36, 56  # How many levels at each end are moved, and measured one by one.
-_NEIGHBOURS = 24  # Levels further off than this share no responses.
+_MOVED = 45  # This many levels at each end are moved, and 20 more are measured one by one.
+_REACH = 20  # Levels more noise deviations apart than this share no responses.
 
 
 class Solution(NamedTuple):
@@ -40,9 +40,9 @@ def search_wide(
     noise: Noise, limits: Limits, positions: Array, probabilities: Array, tol: float, bar: Progress
 ) -> Solution:
     """Improve a lattice until its shortfall is within `tol` or stops falling."""
+    lattice = _Lattice(noise, limits, positions, probabilities)
     solutions: list[Solution] = []
     for attempt in range(8):
-        lattice = _Lattice(noise, limits, positions, probabilities)
         # New probes each time, since the last correction is exact at the last ones.
         solution, excess = lattice.survey(ratio=1.3 - 0.02 * attempt)
         solutions.append(solution)
@@ -50,74 +50,74 @@ def search_wide(
         stalled = attempt > 2 and solution.shortfall > 0.7 * solutions[-2].shortfall
         if solution.shortfall <= tol or stalled:
             break
-        lattice.probabilities = probabilities * np.exp(excess.clip(-3, 3))  # Blahut–Arimoto
-        positions, probabilities = lattice.with_better_ends(solution, tol / 8)
+        lattice.improve(solution, excess, tol / 4)
     return min(solutions, key=lambda solution: solution.shortfall)
 
 
 class _Lattice:
+    """Levels that are evenly spaced but for the first `head` and the last `tail`."""
+
     def __init__(
         self, noise: Noise, limits: Limits, positions: Array, probabilities: Array
     ) -> None:
-        self.noise, self.min_rate, self.budget = (
-            noise,
-            limits.min_rate,
-            limits.mean_rate - limits.min_rate,
-        )
+        self.noise, self.min_rate = noise, limits.min_rate
+        self.budget = limits.mean_rate - limits.min_rate
         self.positions, self.probabilities = positions, probabilities
+        self.head = self.tail = _MOVED
 
-    def costs(self, positions: Array) -> Array:
-        return np.maximum(self.noise.unstabilise(positions) - self.min_rate, 0)
+    def costs(self) -> Array:
+        return np.maximum(self.noise.unstabilise(self.positions) - self.min_rate, 0)
 
     def stretch(self, start: int, stop: int) -> Candidate:
         """Return the levels from `start` to `stop`, with their neighbours as the background."""
         positions, probabilities = self.positions, self.probabilities
         channel = Channel(self.noise, positions[start], positions[stop - 1])
-        around = np.r_[
-            max(start - _NEIGHBOURS, 0) : start, stop : min(stop + _NEIGHBOURS, len(positions))
-        ]
+        first, last = np.searchsorted(positions, [channel.low - _REACH, channel.high + _REACH])
+        around = np.r_[first:start, stop:last]
         background = probabilities[around] @ channel.rows(positions[around]).mass
         problem = Problem(channel, self.min_rate, self.budget, background, (0, 0))
         return Candidate(problem, positions[start:stop], probabilities[start:stop])
 
     def survey(self, ratio: float) -> tuple[Solution, Array]:
-        """Measure the lattice from probes whose distances from an end grow by `ratio`."""
+        """Return the solution and each level's excess, from probes that spread by `ratio`."""
         from scipy.interpolate import CubicSpline
 
         p, count = self.probabilities, len(self.positions)
-        n_probes = max(int(np.log(count / 2 / _MEASURED) / np.log(ratio)), 4)
-        half = np.geomspace(_MEASURED - 1, count / 2, n_probes + 1)[:-1].round().astype(int)
-        sites = np.concatenate([half, [count // 2], count - 1 - half[::-1]])
+        first, last = self.head + 20, count - 1 - self.tail - 20
+        middle = (last - first) / 2 + 50
+        depths = np.geomspace(50, middle, max(int(np.log(middle / 50) / np.log(ratio)), 4) + 1) - 50
+        sites = np.concatenate([first + depths, last - depths[-2::-1]]).round().astype(int)
         probes = [self.stretch(site, site + 2) for site in sites]
-        ends = self.stretch(0, _MEASURED), self.stretch(count - _MEASURED, count)
+        ends = self.stretch(0, first + 1), self.stretch(last, count)
 
         # Splines follow a cost that is linear or quadratic in the position exactly.
         measured = np.array([probe.divergences[0] for probe in probes])
-        divergences = CubicSpline(sites, measured)(np.arange(count))
-        divergences[:_MEASURED], divergences[-_MEASURED:] = (end.divergences for end in ends)
+        between = CubicSpline(sites, measured)(np.arange(first + 1, last))
+        divergences = np.concatenate([ends[0].divergences, between, ends[1].divergences])
         doubt = np.abs(CubicSpline(sites[::2], measured[::2])(sites) - measured)
-        costs, nats = self.costs(self.positions), float(p @ divergences)
+        costs, nats = self.costs(), float(p @ divergences)
         price = multiplier(p, costs, divergences, self.budget)
         base = nats - price * float(p @ costs)
 
-        total = sum(shortfall(_priced(end, base, price)).nats for end in ends)
-        peaks = np.array([shortfall(_priced(probe, base, price)).excess.max() for probe in probes])
+        total = sum(shortfall(_priced(end, base, price), 0).nats for end in ends)
+        peaks = [scan(_priced(probe, base, price))[1].max() for probe in probes]
         lacking = np.expm1(np.clip(peaks, 0, 300)) + doubt / 4
         total += np.add.reduceat(p, sites)[:-1] @ np.maximum(lacking[:-1], lacking[1:])
         solution = Solution(self.positions, p, nats, float(total), base, price)
         return solution, divergences - base - price * costs
 
-    def with_better_ends(self, solution: Solution, tol: float) -> tuple[Array, Array]:
-        """Return the positions and probabilities after solving for the levels near each end."""
-        count = len(self.positions)
-        first, last = (
-            refine(_priced(end, solution.base, solution.price), tol, rounds=4)[0]
-            for end in (self.stretch(0, _MOVED), self.stretch(count - _MOVED, count))
+    def improve(self, solution: Solution, excess: Array, tol: float) -> None:
+        """Take a Blahut–Arimoto step, then solve for the levels near each end."""
+        self.probabilities = self.probabilities * np.exp(excess.clip(-3, 3))
+        count, middle = len(self.positions), slice(self.head, -self.tail)
+        head, tail = (
+            refine(_priced(end, solution.base, solution.price), tol, rounds=6)[0]
+            for end in (self.stretch(0, self.head), self.stretch(count - self.tail, count))
         )
-        middle = slice(_MOVED, -_MOVED)
-        positions = np.concatenate([first.positions, self.positions[middle], last.positions])
-        mass = np.concatenate([first.probabilities, self.probabilities[middle], last.probabilities])
-        return positions, tilt(mass, self.costs(positions), self.budget, solution.price > 0)
+        self.head, self.tail = len(head.positions), len(tail.positions)
+        self.positions = np.concatenate([head.positions, self.positions[middle], tail.positions])
+        mass = np.concatenate([head.probabilities, self.probabilities[middle], tail.probabilities])
+        self.probabilities = tilt(mass, self.costs(), self.budget, solution.price > 0)
 
 
 def _priced(stretch: Candidate, base: float, price: float) -> Candidate:

@@ -1,0 +1,136 @@
+"""A quick stand-in for the information, with its gradient: the curve held constant on cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..._ground.checks import Array
+from ...noise import Gaussian
+from ...stimuli import Stimulus
+from ..capacity.channel import Channel
+from .task import Task, atoms, is_discrete
+
+_WIDEST = 400  # Noise deviations that the cells of a continuous stimulus can resolve.
+_LARGEST_TABLE = 2e6  # Cells × responses, for a discrete one.
+_APART = 14  # Rates this many noise deviations apart are never confused.
+
+
+def cuts_of(law: Stimulus, count: int, also: Array | None = None) -> Array:
+    """Return the last value of each but the last of about `count` cells.
+
+    Cells are equally likely, but finer in the tails, and any heavier atom has one to itself.
+    `also` lists further cumulative probabilities at which to cut.
+    """
+    values, mass = atoms(law)
+    if is_discrete(law) and len(values) <= 2 * count:
+        return values[:-1]
+    tails = np.geomspace(1e-7, 2 / count, count // 12)
+    levels = np.r_[tails, np.arange(3, count - 2) / count, 1 - tails, () if also is None else also]
+    heavy = values[mass > 1 / count]
+    cuts = np.unique(np.r_[law.ppf(levels), heavy, np.nextafter(heavy, -np.inf)])
+    below = law.cdf(cuts)
+    return cuts[(np.diff(below, prepend=0) > 1e-12) & (below < 1 - 1e-12)]
+
+
+def thresholds_after(law: Stimulus, cuts: Array) -> Array:
+    """Return thresholds that part `cuts` from all higher values: midway, if the law is discrete."""
+    after = np.nextafter(cuts, np.inf)
+    if not is_discrete(law):
+        return after
+    values = atoms(law)[0]
+    above = np.searchsorted(values, cuts, side="right").clip(1, len(values) - 1)
+    return np.maximum(values[above - 1] / 2 + values[above] / 2, after)
+
+
+def _points(law: Stimulus, cuts: Array) -> tuple[Array, Array]:
+    """Return the median and the probability of each cell that is not empty."""
+    if is_discrete(law) and len((found := atoms(law))[0]) <= len(cuts) + 1:
+        return found
+    edges = np.r_[0, law.cdf(cuts), 1]
+    mass = np.diff(edges)
+    return law.ppf((edges[:-1] + mass / 2)[mass > 1e-13]), mass[mass > 1e-13]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells into which `cuts` divide what reaches the curve, after noise of size `blur`."""
+
+    task: Task
+    cuts: Array
+    values: Array
+    inputs: Array
+    input_mass: Array
+    blur: float
+
+    @classmethod
+    def of(cls, task: Task, law: Stimulus, blur: float, also: Array | None = None) -> "Cells":
+        """Divide `law`, the stimulus of `task` after noise of size `blur`."""
+        cuts = cuts_of(law, int(np.clip(1.5 * task.width, 200 if blur else 300, 600)), also)
+        points = _points(law, cuts)
+        return cls(task, cuts, points[0], *(_points(task.law, cuts) if blur else points), blur)
+
+    @cached_property
+    def transfer(self) -> Array:
+        """The chance that each of `inputs`, with its noise, lands in each cell."""
+        below = ndtr((self.cuts - self.inputs[:, None]) / self.blur)
+        chances = np.diff(below, prepend=0, append=1, axis=1)
+        return np.where(chances > 1e-30, chances, 0)
+
+    @cached_property
+    def mass(self) -> Array:
+        """The probability of each cell."""
+        return np.maximum(self.input_mass @ self.transfer, 1e-13) if self.blur else self.input_mass
+
+    def spending(self, rates: Array) -> float:
+        """Return the share of the mean limit, counted from `min_rate`, that `rates` use."""
+        limits = self.task.limits
+        return float(self.mass @ (rates - limits.min_rate) / (limits.mean_rate - limits.min_rate))
+
+
+class Score:
+    """The information that cells carry, given the rate of each.
+
+    If the range is too wide for that, it is the information under proportionally more noise.
+    """
+
+    def __init__(self, task: Task, cells: Cells) -> None:
+        self.noise, self.top = task.noise, task.top
+        low, width = float(task.noise.stabilise(np.array(task.limits.min_rate))), task.width
+        widest, count = float(_WIDEST), len(cells.values)
+        if is_discrete(task.law) and not cells.blur:
+            widest = _LARGEST_TABLE / 2 / count
+            if width > _APART * count:
+                width = _APART * count
+                self.top = float(task.noise.unstabilise(np.array(low + width)))
+        self.squeeze = min(widest / width, 1)
+        model = task.noise if self.squeeze == 1 else Gaussian(1.0)
+        self.channel = Channel(model, low * self.squeeze, (low + width) * self.squeeze, step=0.5)
+        # Where the noise vanishes, as for a count of 0, the gradient is taken just inside.
+        inset = (
+            1e-5 * min(width, 1) * (task.noise.variance(np.r_[task.limits.min_rate, self.top]) == 0)
+        )
+        self.ends = low + inset[0], low + width - inset[1]
+
+    def __call__(self, cells: Cells, rates: Array) -> tuple[float, Array]:
+        """Return the information in nats, and its gradient in `rates`."""
+        positions = self.noise.stabilise(rates).clip(*self.ends)
+        distinct, which = np.unique(positions, return_inverse=True)
+        rows = self.channel.rows(self.squeeze * distinct)
+        moving = rows.mass * self.channel.scores(rows.rates)
+        if cells.blur:
+            given = cells.transfer @ rows.mass[which]
+            ratios = np.log(given / (cells.input_mass @ given)) * cells.input_mass[:, None]
+            nats = np.vdot(given, ratios)
+            slopes = np.vecdot(moving[which], cells.transfer.T @ ratios)
+        else:
+            mass = np.bincount(which, cells.mass)
+            ratios = rows.log_density - np.log(mass @ rows.mass / self.channel.weights)
+            nats = mass @ np.vecdot(rows.mass, ratios)
+            slopes = cells.mass * np.vecdot(moving, ratios)[which]
+        return float(nats), self.squeeze * slopes * self.stretch(positions)
+
+    def stretch(self, positions: Array) -> Array:
+        """Return noise deviations per unit of rate."""
+        return np.sqrt(self.noise.fisher(self.noise.unstabilise(positions)))
