@@ -81,7 +81,7 @@ def test_hidden_rank(fault, stored, clean):
         X * np.logspace(-15, 4, 4),
         X * 1e-200,
         X * 1e200,
-        X + [1e9, -1e6, 4000, 0],
+        X + np.array([1e9, -1e6, 4000, 0]),
         np.asfortranarray(X),
         np.repeat(X, 2, axis=1)[:, ::2],
         X.astype(">f8"),
@@ -114,6 +114,19 @@ def test_reduction_ignores_units_unless_told_not_to(clean):
     plain = im.ica(x, 2, standardise=False)
     axes = np.linalg.eigh(np.cov(x.T))[1][:, -2:]
     np.testing.assert_allclose(plain.mixing @ plain.unmixing, axes @ axes.T, atol=1e-9)
+
+
+def test_a_moderately_noisy_channel_takes_no_component(clean):
+    rng = np.random.default_rng(1)
+    x = WIDE + 0.01 * rng.normal(size=WIDE.shape)
+    x[:, 2] += 3 * rng.normal(size=N)
+    check(im.ica(x, 4), x, clean)
+
+
+def test_coarse_rounding_is_told_from_whole_number_mixtures():
+    assert im.ica(np.round(2 * WIDE)).rank == 4
+    counts = np.random.default_rng(0).poisson(2, (N, 2))
+    assert im.ica(counts @ [[3, 2], [4, 3]], tuning="logistic").rank == 2
 
 
 def test_a_weak_source_above_the_rounding_is_kept():

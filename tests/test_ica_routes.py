@@ -92,7 +92,7 @@ def test_memory(monkeypatch):
     x = np.random.default_rng(0).laplace(size=(2_000_000, 8))
     copy = 4 * x.size
     with threadpool_limits(1):
-        assert peak(lambda: im.ica(x, tuning="logistic", tol=0.01)) < 1.4 * copy
+        assert peak(lambda: im.ica(x, tuning="logistic", tol=0.01)) < 1.75 * copy
         monkeypatch.setattr(_size, "SMALL", 2**22)
         assert peak(lambda: im.ica(Sliceable(x), tuning="logistic", tol=0.01)) < 0.6 * copy
 

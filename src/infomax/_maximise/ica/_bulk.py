@@ -17,7 +17,7 @@ class Bulk:
         scale: Each channel's deviation, or a stand-in where it is not `moving`.
         moving: False for a channel that sits at its median nine times in ten.
         rounding: Each channel's rounding step.
-        matrix: `(x - centre) @ matrix` is white for all but the furthest samples.
+        matrix: Whitens the standardised channels of all but the furthest samples.
         typical: The median squared radius there, which grows with the number of channels.
         tail: How far beyond that the last percentile lies, in deviations.
     """
@@ -36,7 +36,7 @@ class Bulk:
 
     def white(self, rows: Array) -> Array:
         """Return `rows` in the coordinates in which the bulk is white."""
-        return self.standard(rows) @ (self.scale[:, None] * self.matrix)
+        return self.standard(rows) @ self.matrix
 
 
 def fit_bulk(sample: Array, n_samples: int, rounding: Array, precision: float) -> Bulk:
@@ -68,7 +68,7 @@ def fit_bulk(sample: Array, n_samples: int, rounding: Array, precision: float) -
     squares.sort()
     typical = squares[count // 2]
     tail = np.sqrt(max(squares[inner] - typical, 0))
-    return Bulk(centre, scale, spread > 0, rounding, matrix / scale[:, None], typical, tail)
+    return Bulk(centre, scale, spread > 0, rounding, matrix, typical, tail)
 
 
 def _standard(rows: Array, centre: Array, scale: Array) -> Array:

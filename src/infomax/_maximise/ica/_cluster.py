@@ -14,6 +14,7 @@ from ._rows import RowFunction, Rows, fold, total
 
 _FAN_IN = 16
 """Sums that one task adds, so that the client receives few however many chunks there are."""
+_FETCHED = 4
 
 
 class DaskRows(Rows):
@@ -48,6 +49,15 @@ class DaskRows(Rows):
             for (chunk, start), length in zip(self._chunks, self.data.chunks[0], strict=True)
         ]
         return dask.array.concatenate(parts)
+
+    def fetch(self, out: Any) -> None:
+        """Compute a few chunks at a time, and write them into `out` from this process."""
+        import dask
+
+        for i in range(0, len(self._chunks), _FETCHED):
+            chunks, starts = zip(*self._chunks[i : i + _FETCHED], strict=True)
+            for values, start in zip(dask.compute(*chunks), starts, strict=True):
+                self._write(values, start, out)
 
 
 class DaskFeed:
@@ -125,7 +135,7 @@ def _thinned(share: float, chunk: Sums) -> Sums:
     if not chunk:
         return chunk
     feed = MemoryFeed(chunk["blocks"])
-    return {"blocks": feed.subsample(int(np.ceil(share * feed.n_samples)))._blocks}
+    return {"blocks": feed.subsample(int(np.ceil(share * feed.n_samples))).blocks}
 
 
 def _count(block: Array) -> Sums:

@@ -68,7 +68,11 @@ def _runs(bad: Array, block: Any, start: int) -> Sums:
     """Return the runs of equal rows that are long or may go on in the next block."""
     check_finite(block, start, bad, "x")
     good = ~_stretches.to_mask(bad, start, start + len(block))
-    equal = to_numpy(namespace(block).all(block[1:] == block[:-1], axis=1)) & good[1:] & good[:-1]
+    # One column rules out nearly every pair of rows, at a fraction of the cost.
+    column = block[:, block.shape[1] // 2]
+    equal = to_numpy(column[1:] == column[:-1]) & good[1:] & good[:-1]
+    alike = np.flatnonzero(equal)
+    equal[alike] = to_numpy(namespace(block).all(block[alike + 1] == block[alike], axis=1))
     edges = np.flatnonzero(np.concatenate([[True], ~equal, [True]]))
     lengths = np.diff(edges)
     wanted = lengths >= _SHORTEST

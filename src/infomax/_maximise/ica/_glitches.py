@@ -54,17 +54,24 @@ def find_glitches(rows: Rows, skip: Array, bulk: Bulk) -> Array:
 
     views = bulk.white(witnesses), bulk.standard(witnesses)
     batches = [slice(i, i + _BATCH) for i in range(0, len(numbers), _BATCH)]
-    signal = [_explained(suspects[batch], needed[batch], *views, bulk) for batch in batches]
-    return _stretches.from_indices(numbers[~np.concatenate(signal)])
+    signal = np.concatenate([_explained(suspects[b], needed[b], *views, bulk) for b in batches])
+
+    # Two sparse sources that spike at once have no witnesses, but are near once spikes count.
+    spikes, others = bulk.white(suspects[signal]), bulk.white(suspects[~signal])
+    variances, axes = np.linalg.eigh(spikes.T @ spikes / n_kept)
+    radii = np.linalg.norm(others @ axes / np.sqrt(1 + np.abs(variances)), axis=1)
+    return _stretches.from_indices(numbers[~signal][radii > _NEAREST])
 
 
 def _beyond(bulk: Bulk, distance: float, skip: Array, share: float, block: Any, start: int) -> Sums:
     """Return the numbers and values of the rows that lie further out than `distance`."""
     block, numbers = select(block, start, skip, share)
-    values = centred(block, bulk.centre)
+    xp, values = namespace(block), centred(block, bulk.centre)
+    values *= like(1 / bulk.scale, values)
+    values = xp.astype(values, xp.float32)
     white = values @ like(bulk.matrix, values)
-    squares = to_numpy(namespace(white).vecdot(white, white))
-    far = np.flatnonzero(~(squares <= bulk.typical + distance**2))
+    squares = to_numpy(xp.vecdot(white, white))
+    far = np.flatnonzero(~(squares <= bulk.typical + distance**2))  # Overflow may give NaN.
     return {"numbers": [numbers[far]], "rows": [to_numpy(double(block[far]))]}
 
 

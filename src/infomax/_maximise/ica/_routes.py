@@ -50,9 +50,11 @@ def feed_for(rows: Rows, whitening: Whitening, device: Any) -> Feed:
     stream = StreamFeed(rows, whitening)
     if isinstance(rows, DaskRows):
         return rows.feed(whitening.block, stream.n_components, stream.n_samples, stream.length)
-    if device is not None or rows.is_tensor:
-        return DeviceFeed(stream.blocks(), device)
     n_bytes = 4 * stream.n_components * stream.n_samples
+    if device is not None or rows.is_tensor:
+        if not rows.is_tensor:
+            _size.check_fits(n_bytes, "The device's copy of x", "Drop device= to read x in blocks.")
+        return DeviceFeed(stream.blocks(), device)
     if _size.fits(n_bytes) if rows.in_memory else n_bytes <= _size.SMALL:
         return MemoryFeed(stream.blocks())
     return stream

@@ -1,7 +1,8 @@
 """Samples × channels, wherever they live, visited block by block."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -57,8 +58,6 @@ class Rows:
                 rows = checks.numeric(self.data[start : min(start + span, n)], "x")
             return fold(function, rows, start, length)
 
-        if n <= span:
-            return visit(0)
         starts = range(0, n, span)
         waves = (starts[i : i + at_once] for i in range(0, len(starts), at_once))
         return total(total(thread_map(visit, wave)) for wave in waves)
@@ -91,16 +90,16 @@ class Rows:
         """Write `function` of each block into the same rows of `out`."""
 
         def write(block: Any, start: int) -> Sums:
-            values = function(block, start)
-            if isinstance(out, np.ndarray):
-                out[start : start + len(values)] = to_numpy(values)
-                return {}
-            values = like(to_numpy(values), out) if _is_foreign(values, out) else values
-            with self._lock:
-                out[start : start + len(values)] = values if _is_tensor(out) else to_numpy(values)
+            self._write(function(block, start), start, out)
             return {}
 
         self.sum(write)
+
+    def _write(self, values: Any, start: int, out: Any) -> None:
+        if type(values) is not type(out):
+            values = like(to_numpy(values), out) if _is_tensor(out) else to_numpy(values)
+        with nullcontext() if isinstance(out, np.ndarray) else self._lock:
+            out[start : start + len(values)] = values
 
 
 def as_array(x: Any, name: str) -> Any:
@@ -125,7 +124,7 @@ def as_array(x: Any, name: str) -> Any:
     return x
 
 
-def total(parts: Any) -> Sums:
+def total(parts: Iterable[Sums]) -> Sums:
     """Add up the parts that hold anything."""
     return add_up(filter(None, parts))
 
@@ -148,6 +147,8 @@ def select(block: Any, start: int, skip: Array, share: float = 1) -> tuple[Any, 
 
 
 def _chosen(start: int, stop: int, skip: Array, share: float) -> Array:
+    if share >= 1 and not len(skip):
+        return np.arange(stop - start)
     keep = ~_stretches.to_mask(skip, start, stop)
     if share < 1:
         keep &= np.arange(start, stop).astype(np.uint32) * _GOLDEN < int(share * 2**32)
@@ -176,10 +177,6 @@ def _sampled(skip: Array, share: float, block: Any, start: int) -> Sums:
 
 def _is_tensor(x: Any) -> bool:
     return bool(compat.is_torch_array(x) or compat.is_cupy_array(x))
-
-
-def _is_foreign(values: Any, out: Any) -> bool:
-    return _is_tensor(out) and type(values) is not type(out)
 
 
 def _is_mapped(array: Any) -> bool:

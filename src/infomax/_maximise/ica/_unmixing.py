@@ -149,8 +149,9 @@ class Unmixing(Result):
             lazy = rows.mapped(function, width, dtype)
             if out is None:
                 return lazy
-            rows, function = Rows(lazy), _unchanged
-        elif out is None and rows.is_tensor:
+            DaskRows(lazy).fetch(out)
+            return out
+        if out is None and rows.is_tensor:
             out = xp.empty(shape, dtype=dtype, device=rows.data.device)
         elif out is None:
             n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
@@ -215,10 +216,6 @@ def _check_out(out: Any, shape: tuple[int, int]) -> None:
 def _checked(function: Any, skip: Array, name: str, block: Any, start: int) -> Any:
     check_finite(block, start, skip, name)
     return function(block)
-
-
-def _unchanged(block: Any, start: int) -> Any:
-    return block
 
 
 def _affine(before: Array, matrix: Array, after: Array | None, block: Any) -> Any:

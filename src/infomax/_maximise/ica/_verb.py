@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from ..._ground.checks import Array, Seed
 from ..._ground.errors import ConvergenceWarning, DataWarning, InputError, warn
 from ..._ground.results import LN2
 from ._checkpoint import Checkpoint
-from ._memory import block_length
 from ._reliability import assess
 from ._routes import as_rows, feed_for, moved
 from ._rows import Rows
@@ -91,9 +90,7 @@ def ica(
     store = None if checkpoint is None else Checkpoint(checkpoint, tuning)
     rows = moved(rows, device)
 
-    with ExitStack() as stack:
-        if rows.n_samples > block_length(rows.n_channels):
-            stack.enter_context(threads())
+    with threads(), store or nullcontext():
         found = survey(rows, bad, rounding)
         whitening = whiten(found, wanted, standardise)
         _check_problem(len(whitening.matrix), found.screening)
@@ -110,7 +107,7 @@ def ica(
             rounding=whitening.noise(found.screening.rounding),
             progress=progress,
             resume=store.resume(whitening) if store else None,
-            on_step=stack.enter_context(store).step if store else None,
+            on_step=store.step if store else None,
         )
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
@@ -157,7 +154,9 @@ def screen(x: Any, bad: Any = None) -> Screening:
         x: Samples × channels, of any kind that `ica` takes.
         bad: Samples known to be bad, which may hold NaN: a mask or their numbers.
     """
-    return survey(_recording(x), bad, None).screening
+    rows = _recording(x)
+    with threads():
+        return survey(rows, bad, None).screening
 
 
 def _recording(x: Any) -> Rows:

@@ -72,7 +72,7 @@ def whiten(survey: Survey, n_components: int | float | None, standardise: bool) 
     units = deviation / deviation.max()
     weights = np.ones(len(units))
     if n_components not in (None, rank):
-        weights = _shared_parts(correlation) if standardise else units
+        weights = _trust(correlation) if standardise else units
     left, _, axes = np.linalg.svd(weights[:, None] * patterns, full_matrices=False)
     count = n_components or rank
     if isinstance(count, float):
@@ -116,11 +116,13 @@ def _signal(correlation: Array, steps: Array, offsets: Array, n: int) -> tuple[A
     ratios, axes = np.linalg.eigh(forward @ correlation @ forward.T)
 
     dropped = _count_noise(ratios, n)
-    has_gap = 0 < dropped < len(ratios) and ratios[dropped] > 50
-    coarse = steps > (1 / 2 if has_gap else 1 / 8)
-    if dropped and 2 * coarse.sum() > np.count_nonzero(steps):
-        # So few levels, and no floor that stands apart: whole-number mixtures of counts or bits.
-        return _signal(correlation, 0 * steps, offsets, n)
+    if 2 * np.sum(steps > 1 / 8) > np.count_nonzero(steps):
+        # Whole-number mixtures of counts or bits also have few levels, and may have a thin
+        # dimension. It is rounding only if it has just the variance that rounding would leave.
+        weak = ratios[:dropped]
+        unshared = weak / (variances @ (forward.T @ axes[:, :dropped]) ** 2)
+        if not np.all((weak < 1e-4) | (np.abs(weak - 1) < 0.2) | (np.abs(unshared - 1) < 0.2)):
+            return _signal(correlation, 0 * steps, offsets, n)
     ratios, axes = ratios[dropped:], axes[:, dropped:]
     matrix, patterns = (axes / np.sqrt(ratios)).T @ forward, backward @ (axes * np.sqrt(ratios))
 
@@ -141,10 +143,12 @@ def _count_noise(ratios: Array, n_samples: int) -> int:
     return count
 
 
-def _shared_parts(correlation: Array) -> Array:
-    """Return how much of each channel the others predict: near 0 for one that is mostly noise."""
-    own = 1 / np.diag(np.linalg.inv(correlation + 1e-9 * np.eye(len(correlation))))
-    return np.sqrt(np.maximum(1 - own, 1e-6))
+def _trust(correlation: Array) -> Array:
+    """Return a weight of about 1 for each channel, but less if the others predict it poorly."""
+    ridge = 0.003  # Without it, a channel that is the sum of others would set the standard.
+    own = 1 / np.diag(np.linalg.inv(correlation + ridge * np.eye(len(correlation))))
+    shared = np.maximum(1 + ridge - own, 1e-6)
+    return np.sqrt(shared * np.minimum(2 * np.median(own) / own, 1))
 
 
 def _count_for(share: float, variances: Array) -> int:
