@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from ..._ground.checks import Array
 from ...noise import Noise
 from ...tuning import Curve, Spline, Staircase
+from ._smoother import Smoother
 from ._steps import divergence, find_steps
 
 _BINS = 400
 _STEP_COST = 6.0  # Fitting a step's place to noise gains far more than an ordinary parameter does.
-_STRENGTHS = np.logspace(-7, 7, 57)[:, None]
+_MOST_KNOTS = 120
+_REFINEMENTS = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Fit:
         parameters: The effective number of parameters.
         levels: Fitted rates along the recorded drives.
         errors: Their standard errors.
+        knots: The drives between which the curve has one free parameter.
     """
 
     curve: Curve
@@ -37,6 +40,7 @@ class Fit:
     parameters: float
     levels: Array
     errors: Array
+    knots: Array
 
     def cost(self, scale: float) -> float:
         """Return the loss to expect on new trials, if the noise is `scale` times the model's."""
@@ -69,6 +73,7 @@ class Trials:
     def scale(self) -> float:
         """The variance between neighbouring trials, over the model's."""
         sizes, _, rates = self._pool(self._starts(np.linspace(0, 1, 20)[:-1]))
+        rates += (self.observed.mean() - rates) / sizes  # No count is ever quite certain.
         expected = np.average(1 / self.noise.fisher(rates), weights=sizes)
         found = np.mean(np.diff(self.observed) ** 2) / 2
         return float(np.clip(found / expected, 1e-14, 1e14))
@@ -78,9 +83,9 @@ class Trials:
         """The edges of the runs of one rate."""
         return find_steps(self.drive, self.observed, self.noise, self.scale)
 
-    def _fit(self, curve: Curve, parameters: float, levels: Array, errors: Array) -> Fit:
+    def _loss(self, curve: Curve) -> float:
         logs = self.noise.log_likelihood(self.noise.mean(self.observed), curve(self.drive))
-        return Fit(curve, -float(logs.sum()), parameters, levels, errors)
+        return -float(logs.sum())
 
     @cached_property
     def staircase(self) -> Fit:
@@ -90,7 +95,8 @@ class Trials:
         thresholds = np.maximum((below + above) / 2, np.nextafter(below, np.inf))
         errors = np.sqrt(self.scale / (sizes * self.noise.fisher(levels)))
         parameters = 1 + _STEP_COST * len(thresholds)
-        return self._fit(Staircase(thresholds, levels), parameters, levels, errors)
+        curve = Staircase(thresholds, levels)
+        return Fit(curve, self._loss(curve), parameters, levels, errors, thresholds)
 
     @cached_property
     def _bins(self) -> tuple[Array, Array, Array]:
@@ -100,107 +106,39 @@ class Trials:
         near_steps = (self.steps[1:-1, None] + offsets).ravel() / len(self.drive)
         return self._pool(self._starts(np.clip(np.append(shares, near_steps), 0, 1)))
 
-    @cached_property
-    def knots(self) -> Array:
-        """Knots spread over the normal scores of the drive, and more where steps are dense."""
-        sizes, drives, _ = self._bins
+    def _first_knots(self) -> Array:
+        """Return bins spread over the normal scores of the drive, and more where steps are dense."""
+        sizes = self._bins[0]
         ranks = np.cumsum(sizes) - sizes / 2
         spread = 2 * ndtri(0.002 + 0.996 * ranks / len(self.drive))
         steps = np.interp(ranks, self.steps, np.arange(len(self.steps)))
         position = spread + steps * min(1.5, 24 / len(self.steps))
         marks = np.linspace(position[0], position[-1], int(np.ptp(position)) + 2)
-        chosen = np.rint(np.interp(marks, position, np.arange(len(drives)))).astype(int)
-        return drives[np.unique(chosen)]
+        return np.unique(np.rint(np.interp(marks, position, np.arange(len(sizes))))).astype(int)
 
     @cached_property
     def spline(self) -> Fit:
-        """The best smooth curve."""
-        from scipy.interpolate import BSpline
-
+        """The best smooth curve. Knots are added wherever it misses the trials."""
         sizes, drives, rates = self._bins
         if len(drives) < 3 or not np.ptp(rates):
             return self.staircase
-        knots = np.pad(self.knots, 3, mode="edge")
-        basis = BSpline(knots, np.eye(len(knots) - 4), 3)(drives)
-        smoother = _Smoother(self.noise, basis, _roughness(knots), sizes / self.scale, rates)
-        levels, errors, parameters = smoother.solve(self.staircase.curve(drives))
-        return self._fit(Spline(drives, levels), parameters, levels, errors)
+        smoother = Smoother(self.noise, drives, sizes / self.scale, rates)
+        knots, levels = self._first_knots(), self.staircase.curve(drives)
+        for _ in range(_REFINEMENTS):
+            levels, errors, parameters = smoother.solve(drives[knots], levels)
+            misses = 2 * smoother.weights * divergence(self.noise, rates, levels) - 1
+            spans = np.diff(knots)
+            missed = np.add.reduceat(misses, knots[:-1]) > 12 + 3 * np.sqrt(2 * spans)
+            added = (knots[:-1] + spans // 2)[missed & (spans > 1)]
+            if not 0 < len(added) <= _MOST_KNOTS - len(knots):
+                break
+            knots = np.union1d(knots, added)
+        # Where the spline still overshoots its own trials, it is unsure by at least that much.
+        errors = np.maximum(errors, np.abs(rates - levels) * (misses > 12))
+        curve = Spline(drives, levels)
+        return Fit(curve, self._loss(curve), parameters, levels, errors, drives[knots[1:-1]])
 
     @property
     def best(self) -> Fit:
         """The curve that should predict new trials best."""
         return min(self.spline, self.staircase, key=lambda fit: fit.cost(self.scale))
-
-
-def _roughness(knots: Array) -> Array:
-    """Return a penalty on changes of slope, each measured over the local spacing of the knots."""
-    gaps = knots[4:-1] - knots[1:-4]
-    slopes = np.diff(np.eye(len(gaps) + 1), axis=0) / gaps[:, None]
-    bends = np.diff(slopes, axis=0) / (1 / gaps[:-1] + 1 / gaps[1:])[:, None]
-    return bends.T @ bends
-
-
-class _Smoother:
-    """Penalised Fisher scoring, in a coordinate that keeps the rate within the noise's range."""
-
-    def __init__(
-        self, noise: Noise, basis: Array, roughness: Array, weights: Array, observed: Array
-    ) -> None:
-        self.noise, self.basis, self.roughness = noise, basis, roughness
-        self.weights, self.observed = weights, observed
-        self.low, self.high = noise.rate_range
-        self.centre, self.unit = np.average(observed, weights=weights), np.ptp(observed)
-
-    def _coordinate(self, rate: Array) -> Array:
-        if np.isinf(self.low):
-            return (rate - self.centre) / self.unit
-        rate = rate + 0.02 * (self.centre - rate)
-        if np.isinf(self.high):
-            return np.log(rate - self.low)
-        return logit((rate - self.low) / (self.high - self.low))
-
-    def _rate(self, coordinate: Array) -> tuple[Array, Array]:
-        """Return the rate and its derivative."""
-        if np.isinf(self.low):
-            return self.centre + self.unit * coordinate, np.full_like(coordinate, self.unit)
-        if np.isinf(self.high):
-            rise = np.exp(np.clip(coordinate, -30, 50))
-            return self.low + rise, rise
-        share, span = expit(np.clip(coordinate, -25, 25)), self.high - self.low
-        return self.low + span * share, span * share * (1 - share)
-
-    def solve(self, start: Array) -> tuple[Array, Array, float]:
-        """Return the rates, their standard errors and the effective number of parameters."""
-        steps = np.diff(np.eye(self.basis.shape[1]), axis=0)
-        anchor = 0.03 * steps.T @ steps  # Keeps the coordinate finite where no spike ever falls.
-        coordinate, previous = self._coordinate(start), np.inf
-        for _ in range(1 if np.isinf(self.low) else 20):
-            rate, slope = self._rate(coordinate)
-            weights = self.weights * self.noise.fisher(rate) * slope**2
-            target = coordinate + (self.observed - rate) / slope
-            curvature = self.basis.T * weights @ self.basis
-            pull = self.basis.T @ (weights * target)
-            root = _posterior_root(curvature + anchor, self.roughness, pull)
-            move = self.basis @ (root @ (pull @ root)) - coordinate
-            coordinate = coordinate + np.clip(move, -3, 3)
-            loss = self.weights @ divergence(self.noise, self.observed, self._rate(coordinate)[0])
-            if abs(previous - loss) < 0.2:
-                break
-            previous = loss
-        rate, slope = self._rate(coordinate)
-        variances = ((self.basis @ root) ** 2).sum(axis=1)
-        return rate, slope * np.sqrt(variances), float(weights @ variances)
-
-
-def _posterior_root(curvature: Array, penalty: Array, pull: Array) -> Array:
-    """Return R with R Rᵀ = (curvature + λ penalty)⁻¹, for the λ of greatest marginal likelihood."""
-    from scipy.linalg import eigh
-
-    penalty = penalty * np.trace(curvature) / np.trace(penalty)
-    shares, axes = eigh(penalty, curvature + penalty, check_finite=False)
-    shares = np.clip(shares, 0, 1 - 1e-15)
-    shares[:2] = 0  # Straight lines are free.
-    precisions = 1 - shares + _STRENGTHS * shares
-    explained = ((pull @ axes)[2:] ** 2 / precisions[:, 2:]).sum(axis=1)
-    evidence = explained - np.log(precisions[:, 2:] / _STRENGTHS).sum(axis=1)
-    return axes / np.sqrt(precisions[np.argmax(evidence)])

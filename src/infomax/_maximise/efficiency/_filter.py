@@ -130,7 +130,7 @@ def _step(white: Array, shrinkage: Array, fit: Filter) -> tuple[Array, Array, fl
     weights = precision * slope**2
     # The curve absorbs whatever the windows between two knots share, so leave that out.
     x = white[trials.order]
-    starts = np.unique(np.append(0, np.searchsorted(trials.drive, trials.knots[1:-1])))
+    starts = np.unique(np.append(0, np.searchsorted(trials.drive, trials.spline.knots)))
     for part, share in zip(np.split(x, starts[1:]), np.split(weights, starts[1:]), strict=True):
         part -= share @ part / (share.sum() + 1e-300)
     gradient = (precision * slope * (trials.observed - rate)) @ x

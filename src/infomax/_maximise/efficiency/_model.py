@@ -7,7 +7,7 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
-from ...noise import Counts, Noise
+from ...noise import Gaussian, Noise
 from ...tuning import Spline, Staircase
 from ._curves import Fit, Trials
 from ._filter import Windows, fit_filter, project
@@ -51,7 +51,7 @@ class Model:
         It is read where the curve is most surely extreme, not where a few trials happen to be.
         """
         levels, errors = sign * self.fit.levels, self.fit.errors
-        surest = np.argmax(levels - 2 * errors)
+        surest = np.argmax(levels - 3 * errors)
         beyond = (np.max(levels + errors) - levels[surest]) / 2
         return float(sign * levels[surest]), errors[surest], max(errors[surest], beyond)
 
@@ -79,12 +79,11 @@ def fit_model(
     noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses)]
     observed = responses / noises[0].mean(np.ones(1))
     found = fit_filter(white, shrinkage, observed, noises[0])
-    for _ in range(0 if isinstance(noise, Noise) else 2):
-        assert not isinstance(noise, Noise)
+    for kinds in [] if isinstance(noise, Noise) else [noise] * 2:
         curve, used = found.trials.best, noises[0]
         rates = curve.curve(project(white, found.direction))
-        noises = fit_noise(noise, responses, rates, curve.parameters + found.parameters)
-        if noises[0] == used or not isinstance(used, Counts):  # Gaussian fits ignore the level.
+        noises = fit_noise(kinds, responses, rates, curve.parameters + found.parameters)
+        if noises[0] == used or kinds == (Gaussian,):  # A Gaussian fit ignores the level.
             break
         found = fit_filter(white, shrinkage, observed, noises[0], found.direction)
     direction, fit = found.direction, found.trials.best

@@ -8,34 +8,46 @@ from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ...noise import MODELS, Binomial, Counts, Gaussian, NegativeBinomial, Noise, Poisson, as_noise
 
-_EVIDENCE = 3.0  # The log-likelihood by which a second parameter must beat Poisson counts.
+_NOT_COUNTS = 0.05  # The log-likelihood per trial by which Gaussian noise must beat all counts.
+_EVIDENCE = 4.0  # The log-likelihood by which a second parameter must beat Poisson counts.
 
 
 def kinds_for(noise: object, responses: Array) -> tuple[type[Noise], ...] | Noise:
     """Return the model that was given, or the kinds to fit, the simplest first."""
-    uncountable = (responses < 0) | (responses != np.round(responses))
     if noise is None:
-        return (Gaussian,) if uncountable.any() else (Poisson, Binomial, NegativeBinomial)
-    kind = MODELS.get(noise.lower().replace("-", "_")) if isinstance(noise, str) else noise
-    fitted = isinstance(kind, type) and kind in _FITTERS
-    model = None if fitted else as_noise(noise)
-    if model is None:
-        assert isinstance(kind, type)
-        counts, most = issubclass(kind, Counts), np.inf
-    else:
-        if model.n_neurons not in (None, 1):
-            raise InputError(f"noise is for {model.n_neurons} neurons; give that of one.")
-        model = model.neuron(0)
-        if not model.variance(model.unstabilise(np.ones(1))).all():
-            raise InputError("noise is zero, so the capacity is infinite; leave it out to fit it.")
-        counts, most = isinstance(model, Counts), model.mean(np.array(model.rate_range[1]))
-    wrong = uncountable | (responses > np.round(most))
-    if counts and wrong.any():
+        if _uncountable(responses).any():
+            return (Gaussian,)
+        # Whole numbers that never reach zero may be the readings of a converter, not counts.
+        counts = (Poisson, Binomial, NegativeBinomial)
+        return (*counts, Gaussian) if responses.all() else counts
+    named = MODELS.get(noise.lower().replace("-", "_")) if isinstance(noise, str) else noise
+    for kind in _FITTERS:
+        if kind is named:
+            if issubclass(kind, Counts):
+                _check_counts(responses, np.inf)
+            return (kind,)
+    model = as_noise(noise)
+    if model.n_neurons not in (None, 1):
+        raise InputError(f"noise is for {model.n_neurons} neurons; give that of one.")
+    model = model.neuron(0)
+    if isinstance(model, Counts):
+        _check_counts(responses, np.round(model.rate_range[1] * model.window))
+    elif not model.variance(responses).all():
+        raise InputError("noise is zero, so the capacity is infinite; leave it out to fit it.")
+    return model
+
+
+def _uncountable(responses: Array) -> Array:
+    return (responses < 0) | (responses != np.round(responses))
+
+
+def _check_counts(responses: Array, most: float) -> None:
+    wrong = _uncountable(responses) | (responses > most)
+    if wrong.any():
         raise InputError(
             f"This noise gives whole counts from 0 to {most:g}, but response {np.argmax(wrong)} is "
             f"{responses[wrong][0]:g}; pass counts, not rates, or leave out noise to fit it."
         )
-    return model or (kind,)  # type: ignore[return-value]
 
 
 def first_guess(kinds: tuple[type[Noise], ...], responses: Array) -> Noise:
@@ -52,22 +64,24 @@ def fit_noise(
     scores = np.array([_likelihood(model, responses, rates) for model in models])
     # A curve that follows the noise makes counts look more regular than they are.
     scores[0] += _EVIDENCE + parameters**2 / (2 * len(responses))
-    return [models[i] for i in np.argsort(-scores)]
-
-
-def _likelihood(noise: Noise, responses: Array, rates: Array) -> float:
-    rates = np.minimum(rates, noise.rate_range[1] * (1 - 1 / len(rates)))
-    return float(noise.log_likelihood(responses, rates).sum())
-
-
-def _gaussian(responses: Array, rates: Array, spare: float) -> Noise:
-    sd = np.sqrt(np.mean((responses - rates) ** 2) / spare)
-    if sd <= 1e-7 * responses.std():
+    if isinstance(last := models[-1], Gaussian) and len(models) > 1:
+        # A density stands for probabilities only where it is wider than the step between counts.
+        scores[-1] -= _NOT_COUNTS * len(responses) if last.sd > 0.5 else np.inf
+    elif isinstance(last, Gaussian) and last.sd <= 1e-7 * responses.std():
         raise InputError(
             "The responses follow the stimulus without any noise, so the capacity is infinite; "
             "pass single trials, or state the noise with noise=."
         )
-    return Gaussian(sd)
+    return [models[i] for i in np.argsort(-scores) if not i or np.isfinite(scores[i])]
+
+
+def _likelihood(noise: Noise, responses: Array, rates: Array) -> float:
+    rates = np.clip(rates, noise.rate_range[0], noise.rate_range[1] * (1 - 1 / len(rates)))
+    return float(noise.log_likelihood(responses, rates).sum())
+
+
+def _gaussian(responses: Array, rates: Array, spare: float) -> Noise:
+    return Gaussian(max(np.sqrt(np.mean((responses - rates) ** 2) / spare), 1e-9 * responses.std()))
 
 
 def _likeliest(
@@ -89,12 +103,7 @@ def _likeliest(
 
 
 def _binomial(responses: Array, rates: Array, spare: float) -> Noise:
-    least = responses.max()
-
-    def build(trials: float) -> Noise:
-        return Binomial(round(trials))
-
-    return _likeliest(build, least, responses, rates)
+    return _likeliest(lambda trials: Binomial(round(trials)), responses.max(), responses, rates)
 
 
 _FITTERS: dict[type[Noise], Callable[[Array, Array, float], Noise]] = {

@@ -24,6 +24,7 @@ from ._result import Efficiency
 _FEWEST_TRIALS = 50
 _MOST_INPUTS = 2000
 _PICTURE_BINS = 20
+_WILD = 10  # In noise deviations.
 
 
 def efficiency(
@@ -182,8 +183,15 @@ def _check_against_recording(
 
 
 def _misfit(model: Model, responses: Array) -> list[str]:
-    """Say so if the responses scatter much more or less than the noise model does."""
-    rates = model.fit.curve(model.drive)
+    """Warn of wild responses, and note it if the rest scatter unlike the noise model."""
+    rates, stabilise = model.fit.curve(model.drive), model.noise.stabilise
+    if np.abs(stabilise(model.observed) - stabilise(rates)).max() > _WILD:
+        trial = np.argmax(np.abs(stabilise(model.observed) - stabilise(model.held_out)))
+        warn(
+            f"Response {trial} is {responses[trial]:g}, far outside the noise around the fitted "
+            "curve. Such trials distort the noise and the peak; drop them if they are artefacts.",
+            DataWarning,
+        )
     squares = (responses - model.noise.mean(rates)) ** 2
     excess = squares - model.noise.variance(rates)
     if abs(excess.mean()) <= 0.2 * squares.mean() + 4 * excess.std() / np.sqrt(len(excess)):

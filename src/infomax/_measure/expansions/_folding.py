@@ -9,10 +9,9 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...tuning import Curve
-from ._geometry import Surface, whitener
+from ._geometry import Surface
 
 _MOST_COMBINATIONS = 64
-_COINCIDENT = 1e-3  # In noise deviations.
 
 
 def _roots(function: Callable[[Array], Array], low: Array, high: Array, target: Array) -> Array:
@@ -84,9 +83,9 @@ class Folding:
                 moved = other @ encoder.matrix.T + encoder.bias
                 with np.errstate(invalid="ignore"):
                     logs[real] = self.logpdf(other) - Surface(encoder, moved).log_volume - own[real]
-                apart = np.abs((encoder.activate(moved) - rates[real]) @ whitener(encoder).T)
-                apart[:, self.basis] = 0
-                logs[np.flatnonzero(real)[apart.max(axis=1) > _COINCIDENT]] = -np.inf
+                apart = ~np.isclose(encoder.activate(moved), rates[real], rtol=1e-9, atol=0)
+                apart[:, self.basis] = False
+                logs[np.flatnonzero(real)[apart.any(axis=1)]] = -np.inf
             return np.where(np.isfinite(logs), logs, -np.inf)
 
         total = np.zeros(len(x))

@@ -140,7 +140,9 @@ class Layer:
                 self.law, lambda x: _finite(self.log_volume(x[:, None])), self._breaks
             )
             return nodes[:, None], weights
-        count = 1 << int(np.clip(np.log2(2e7 / self.encoder.n_neurons**2), 10, 16))
+        # With neurons to spare, every point costs a matrix factorisation.
+        most = 16 if self.encoder.n_neurons == self.rank else 14
+        count = 1 << int(np.clip(np.log2(2e7 / self.encoder.n_neurons**2), 10, most))
         weights = np.ones(count)
         if isinstance(self.law, Samples):
             points = self.law.values[:: 1 + len(self.law.values) // (2 * count)]
