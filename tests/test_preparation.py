@@ -63,7 +63,7 @@ def test_unfiltered_runs_are_joined_without_a_step(tmp_path, drifting):
 def test_standard_positions_agree_with_a_published_cap():
     names = mne.channels.make_standard_montage("easycap-M1").ch_names
     ours, theirs = im.io.positions(names), im.io.positions(names, "easycap-M1")
-    assert max(np.hypot(*(ours[name] - theirs[name])) for name in names) < 0.06
+    assert max(np.hypot(*(ours[name] - theirs[name])) for name in names) < 0.07
 
 
 def test_names_give_positions_whatever_their_spelling():

@@ -151,6 +151,8 @@ def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, ex
         ("1.5x,2.5,3.5\n" + rows(), "line 1, column '0', holds '1.5x'"),
         ("x\nabout 1.5\n2.5\n3.5\n", "line 2, column 'x'"),
         ("a,b,c,d\n" + rows(after=lambda n: [f"{n}.5 mV"]), "column 'd', holds '0.5 mV'"),
+        ("stimulus,n\nabout 1.5,2\n2.5,3\n3.5,1\n", "line 2, column 'stimulus'"),
+        ("x\n2.5\n3.5\nabout 1.5\n", "line 4, column 'x'"),
         ("a,b\n", "no rows of numbers"),
         ("", "is empty"),
     ],

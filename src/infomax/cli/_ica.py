@@ -126,6 +126,8 @@ def ica(
     for runs, folder in zip(groups, folders, strict=True):
         if folder:
             claim((folder / name for name in outputs(runs[0], sources, eeglab)), force)
+    if checkpoint:
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
     places = [im.io.positions(runs[0], montage) for runs in groups]
     records = []
     for runs, name, folder, positions in zip(groups, names, folders, places, strict=True):

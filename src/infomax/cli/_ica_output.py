@@ -142,11 +142,9 @@ class Unmixed:
         peak = abs(fit.mixing[:, number]).argmax()
         size = f"{abs(fit.mixing[peak, number]):.3g} {run.units[peak]}".strip()
         heading = f"Component {number}"
-        text = (
-            f"{fit.explained_variance[number]:.1%} of the variance; largest in channel "
-            f"{run.names[peak]}, with a standard deviation of {size}."
-        )
-        if fit.reliability is not None:
+        text = f"Its standard deviation is largest in channel {run.names[peak]} ({size})."
+        if fit.explained_variance is not None and fit.reliability is not None:
+            text = f"{fit.explained_variance[number]:.1%} of the variance. {text}"
             text += f" Expected cross-talk {fit.reliability.crosstalk[number]:.1%}"
             text += ", so it is not reliably separated." if fit.reliability.flagged[number] else "."
         found = [each for each in self.suggestions if each.component == number]

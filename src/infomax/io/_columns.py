@@ -12,7 +12,8 @@ from .._ground.checks import Array
 from .._ground.errors import InputError
 from ._data import Source
 
-_TIME = re.compile(r"times?|timestamps?|(date)?time|date|sec(ond)?s?|millis(econds)?|elapsed|zeit")
+_TIME = re.compile(r"times?|timestamps?|(date)?time|date|elapsed|zeit")
+_CLOCK = re.compile(r"t|ts|[mu]?s|m?sec(ond)?s?|millis(econds)?")
 _TRIGGER = re.compile(r"trig(ger)?s?|trg|ttl|sti|status|markers?|mrk|events?|annotations?")
 # These words also occur in the names of signals, so they count only over whole numbers.
 _INDEX = re.compile(r"index|idx|id|rows?|frames?|samples?|counter|number|nr|packet|unnamed")
@@ -56,10 +57,10 @@ def _excerpt(values: Any) -> Array:
 def _role(name: str, values: Array, n_levels: int, most_levels: int) -> str:
     """Say why a column is not a signal, or return "". Levels are distinct values."""
     words = _words(name)
-    whole = bool(np.all(values == np.round(values)))
+    whole = len(values) > 0 and bool(np.all(values == np.round(values)))
     steps = np.diff(values)
     rises = len(steps) > 0 and steps.min() >= 0 and n_levels > 1
-    if any(map(_TIME.fullmatch, words)) or (rises and words[:1] in (["t"], ["ms"], ["ts"])):
+    if any(map(_TIME.fullmatch, words)) or (rises and any(map(_CLOCK.fullmatch, words))):
         return "time"
     if whole and any(map(_LABEL.fullmatch, words)):
         return "label"
@@ -99,24 +100,19 @@ def reasons(source: Source) -> list[str]:
     """Return for each column why it is not a signal, or "" if it is one."""
     found = [column.reason for column in source.columns]
     free = [number for number, reason in enumerate(found) if not reason]
-    readable = [number for number in free if not source.columns[number].fault]
     upright = source.kind == "table" or (source.kind == "array" and source.n_rows >= len(free))
-    if upright and readable and len(free) > 1:
-        for number, role in _roles_from_values(source, readable).items():
+    if upright and len(free) > 1:
+        for number, role in _roles_from_values(source, free).items():
             found[number] = role
     others = []
     for number in free:
         column = source.columns[number]
         if column.type == "stim":
             found[number] = "trigger"
-        elif column.fault and any(map(_TIME.fullmatch, _words(column.name))):
-            found[number] = "time"
-        elif column.fault and any(map(_LABEL.fullmatch, _words(column.name))):
-            found[number] = "label"
         elif not found[number] and column.type not in _BRAIN:
             others.append(number)
-    # Where the file holds no brain signals, its ECG or EMG channels are what there is to unmix.
-    if found.count("") > len(others):
+    # Where the file holds too few brain signals, its ECG or EMG channels are what there is to unmix.
+    if found.count("") >= len(others) + 2:
         for number in others:
             kind = source.columns[number].type
             found[number] = f"{kind.upper() if len(kind) == 3 else kind} channel"

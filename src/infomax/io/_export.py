@@ -48,7 +48,7 @@ def _write_edf(path: Path, raw: Any) -> None:
     wide = path.suffix.lower() == ".bdf"
     file_type, signal_type = (edfio.Bdf, edfio.BdfSignal) if wide else (edfio.Edf, edfio.EdfSignal)
     sfreq, limit = raw.info["sfreq"], 2**23 if wide else 2**15
-    signals = []
+    signals: list[Any] = []
     for number, kind in enumerate(raw.get_channel_types()):
         name, (unit, scale) = raw.ch_names[number], raw_unit(raw.info["chs"][number], kind)
         if len(name) > 16 or not name.isascii():

@@ -94,12 +94,13 @@ def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
         if len(cells) < len(numeric) and len(due) == 1 and not headed:
             continue
         if not words:
-            data = numbers or (headed and len(cells) >= len(numeric) and cells[0][:1].isdigit())
-            data = data or (due and all(len(cell) > 2 for cell in due))  # NaN, n/a
+            dated = headed and len(cells) >= len(numeric) and cells[0][:1].isdigit()
+            data = numbers > 0 or dated or min(map(len, due), default=0) > 2  # NaN, n/a
         elif headed:
             data = fractional or 2 * numbers >= len(due)
         else:  # A header may name columns by numbers, but then after a word: "time,0.5,1.0".
-            data = fractional and re.search(r"\d" if numbers else r"^\W?\d[\d.,]*\W$", due[0])
+            slip = r"\d" if numbers else r"^\W?\d[\d.,]*\W$"
+            data = fractional and bool(re.search(slip, due[0]))
         if data:
             return position
         headed = headed or (_filled(cells) == len(numeric) and len(words) == len(due))

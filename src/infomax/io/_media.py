@@ -20,7 +20,8 @@ def open_audio(path: Path) -> Source:
 def open_image(path: Path) -> Source:
     """Read a picture as grey levels, with white as 1."""
     from PIL import Image, ImageOps
-    from skimage import color, util
+    from skimage.color import rgb2gray
+    from skimage.util import img_as_float64
 
     with Image.open(path) as file:
         if file.format != "MPO" and getattr(file, "n_frames", 1) > 1:  # MPO: a camera's JPEG
@@ -28,7 +29,7 @@ def open_image(path: Path) -> Source:
         image = ImageOps.exif_transpose(file)
     deep = image.mode.startswith(("I", "F"))
     pixels = np.asarray(image if deep or image.mode == "L" else image.convert("RGB"))
-    grey = color.rgb2gray(pixels) if pixels.ndim == 3 else util.img_as_float64(pixels)
+    grey = rgb2gray(pixels) if pixels.ndim == 3 else img_as_float64(pixels)
     return Source.of("image", grey)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._ground.checks import Array
 from .._ground.errors import InputError
-from ._cells import MISSING, records, split, to_number
+from ._cells import MISSING, is_number, records, split, to_number
 from ._columns import type_from_name
 from ._data import Column, Source, spans, unique
 from ._layout import Layout, find_layout
@@ -40,7 +40,7 @@ def data_rows(lines: Sequence[str], layout: Layout) -> tuple[list[tuple[int, int
     while len(rows) > 1:
         cells = [cell for cell in split(rows[-1][2], layout.delimiter) if cell]
         prose = re.match(r"[^\d]{3}", cells[0]) and not MISSING.fullmatch(cells[0])
-        alone = all(to_number(cell, layout.decimal) is None for cell in cells)
+        alone = not any(is_number(cell) or re.search(r"\d[.,]\d+$", cell) for cell in cells)
         if not (_SUMMARY.fullmatch(cells[0].rstrip(":")) or (prose and alone)):
             break
         line, _, text = rows.pop()
@@ -54,7 +54,9 @@ def _parse_clean(texts: list[str], layout: Layout) -> Array | None:
         if layout.delimiter == ",":
             return None
         texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-    others = {n: lambda _: 0 for n, wanted in enumerate(layout.numeric) if not wanted}
+    others: dict[int | str, Callable[[str], int]] = {
+        n: lambda _: 0 for n, wanted in enumerate(layout.numeric) if not wanted
+    }
     delimiter = layout.delimiter.strip(" ") or None
     try:
         values = np.loadtxt(
@@ -62,7 +64,8 @@ def _parse_clean(texts: list[str], layout: Layout) -> Array | None:
         )
     except ValueError:
         return None
-    fits = values.shape == (len(texts), len(layout.numeric))
+    # Empty lines are skipped, which is harmless unless a quote has swallowed some rows.
+    fits = values.shape[1] == len(layout.numeric) and (len(values) == len(texts) or not others)
     return values if fits and np.isfinite(values).all() else None
 
 
@@ -85,11 +88,12 @@ def _parse(
                     f"{width}: {text[:60]!r}. Mend or delete it."
                 )
             for column, cell in enumerate([*cells, *[""] * width][:width]):
-                if layout.numeric[column] and column not in faults:
+                if layout.numeric[column]:
                     number = to_number(cell, layout.decimal)
                     if number is None or not np.isfinite(number):
-                        faults[column] = _fault(file, line, names[column], cell)
-                    values[row, column] = number or 0
+                        faults.setdefault(column, _fault(file, line, names[column], cell))
+                    values[row, column] = np.nan if number is None else number
+    values[:, np.logical_not(layout.numeric)] = np.nan
     return values, faults
 
 
@@ -124,9 +128,12 @@ def open_table(path: Path, decimal: str | None = None) -> Source:
     """Read CSV, TSV or space-separated text."""
     lines, _ = read_lines(path)
     layout = find_layout(lines, decimal, path.name)
-    rows, notes = data_rows(lines, layout)
     names = unique([" ".join(name.split()) for name in layout.header])
-    values, faults = _parse(rows, layout, names, path.name)
+    values = _parse_clean(lines[layout.first :], layout) if all(layout.numeric) else None
+    rows, notes, faults = list[tuple[int, int, str]](), list[str](), dict[int, str]()
+    if values is None:
+        rows, notes = data_rows(lines, layout)
+        values, faults = _parse(rows, layout, names, path.name)
     columns = [
         Column(name, type_from_name(name), layout.units[n], fault=faults.get(n, ""))
         if layout.numeric[n]
@@ -134,5 +141,5 @@ def open_table(path: Path, decimal: str | None = None) -> Source:
         for n, name in enumerate(names)
     ]
     return Source(
-        "table", columns, len(rows), partial(values.take, axis=1), notes=(*layout.notes, *notes)
+        "table", columns, len(values), partial(values.take, axis=1), notes=(*layout.notes, *notes)
     )

@@ -80,6 +80,7 @@ def write(
     numbers = [names.index(name) for name in (like.names if like else names)]
     kept, merged = _merged(source, numbers, values)
     original = like if like and like.kind == kind else None
+    old_file = original.path if original else None
     with atomic(path) as scratch:
         if kind == "table" and original:
             decimal = original.options["decimal"]
@@ -93,10 +94,8 @@ def write(
         elif kind == "array":
             write_array(scratch, merged, None, None, False)
         elif kind == "audio":
-            write_audio(scratch, np.asarray(merged), sfreq or 0, original and original.path)
+            write_audio(scratch, np.asarray(merged), sfreq or 0, old_file)
         elif original and suffix == suffix_of(original.path) == ".edf":
             rewrite_edf(scratch, original.path, numbers, Rows.of(values))
         else:
-            write_recording(
-                scratch, source, kept, numbers, merged, sfreq or 0, original and original.path
-            )
+            write_recording(scratch, source, kept, numbers, merged, sfreq or 0, old_file)

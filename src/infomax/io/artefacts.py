@@ -93,7 +93,7 @@ def _heartbeat(source: Array, sfreq: float) -> str:
         return ""
     usual = np.median(intervals)
     even = intervals[np.abs(intervals - usual) < 0.2 * usual]
-    if 1 / 3 <= usual <= 1.5 and even.sum() > 0.6 * np.count_nonzero(source) / sfreq:
+    if 1 / 3 <= usual <= 1.5 and even.sum() > 0.75 * np.count_nonzero(source) / sfreq:
         return f"sharp, even peaks, {60 / usual:.0f} a minute"
     return ""
 

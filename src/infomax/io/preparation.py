@@ -124,7 +124,7 @@ class Prepared:
             with tempfile.TemporaryFile(dir=folder) as file:
                 # Written, not mapped, so that a full disk is an error rather than a crash.
                 for start, stop in spans(0, *self.values.shape):
-                    file.write(self.values[start:stop].astype(np.float32))
+                    file.write(self.values[start:stop].astype(np.float32).data)
                 file.flush()
                 yield np.memmap(file, np.float32, "r", shape=self.values.shape)
 
@@ -175,7 +175,8 @@ def _check_runs(runs: Sequence[Data]) -> None:
         if run.kind == "image":
             raise InputError(f"{name} is a picture, not a recording; cut it into patches first.")
         if n_channels < 2:
-            raise InputError(f"{name} has one channel, and unmixing needs at least two.")
+            message = f"{name} has one signal, and unmixing needs at least two."
+            raise InputError(" ".join([message, *run.notes]))
         if n_samples <= n_channels:
             fix = "pass --transpose" if run.kind == "array" else "transpose it"
             raise InputError(

@@ -97,7 +97,7 @@ def sources(
         samples, values = thinned(row)
         ax.plot(samples / rate, values - gap * place, color=(BLUE, "0.25")[place % 2], lw=0.6)
     ax.set_yticks(-gap * np.arange(len(rows)), list(map(str, numbers)))
-    ax.set(xlabel=time_label(sfreq), ylabel=f"Component ({gap} standard deviations apart)")
+    ax.set(xlabel=time_label(sfreq), ylabel=f"Component ({gap} s.d. apart)")
     ax.set(xlim=(0, rows.shape[1] / rate), ylim=(-gap * len(rows), gap))
     return ax
 

@@ -149,5 +149,7 @@ def component_pictures(
             figure.draw_artist(artist)
         file = io.BytesIO()
         pixels = Image.fromarray(np.asarray(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
-        pixels.convert("RGB").save(file, "png", compress_level=3)
+        pixels.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
+            file, "png", compress_level=3
+        )
         yield file.getvalue()

@@ -72,8 +72,9 @@ class Scalp:
         nose = [[np.nan] * 2, [-0.15, 0.99], [0, 1.14], [0.15, 0.99], [np.nan] * 2]
         outline = self.head * np.vstack([np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)]), nose])
         lines, dots = ((centres[:, None] + p).reshape(-1, 2).T for p in (outline, self.points))
+        size = 2.2 if len(centres) < 20 else 1.4
         ax.set_axis_off()
-        return [*ax.plot(*lines, color="0.15", lw=0.9), *ax.plot(*dots, "k.", ms=2.2, mew=0)]
+        return [*ax.plot(*lines, color="0.15", lw=0.9), *ax.plot(*dots, "k.", ms=size, mew=0)]
 
 
 def show(ax: Axes, image: Array, extent: tuple[float, float, float, float]) -> AxesImage:
