@@ -15,10 +15,11 @@ from .._ground.panels import WEIGHTS, Panels
 from .._ground.results import Result
 from ..noise import Counts, Gaussian, Noise
 from .information import checked_stimulus
+from .neuron.atoms import Atoms
 from .neuron.channel import Channel
 from .neuron.drive import drive_of
 from .neuron.exact import Neuron
-from .neuron.rates import Atoms, Rates
+from .neuron.rates import Rates
 from .neuron.response import Response
 
 _TAIL = 1e-7  # What the grid leaves out at each end.

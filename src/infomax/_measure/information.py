@@ -10,11 +10,11 @@ from .._ground.checks import Seed
 from .._ground.errors import InputError
 from .._ground.results import Information
 from ..stimuli import Samples, Stimulus, as_stimulus
-from .neuron.measure import neuron_information
+from .neuron.measure import falling_short, neuron_information
 
 _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
-_TOO_FEW = "So few samples cannot show whether other values occur, so the bounds are wide."
+_IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough for both readings."
 _UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
 
 
@@ -77,12 +77,14 @@ def information(
     if precision is not None:
         precision = checks.positive(precision, "precision")
     result = _true_information(encoder, law, method, precision, generator, progress)
-    if isinstance(law, Samples) and law.is_too_few and result.bits < np.inf:
-        # They may as well have come from a density, so the bounds allow for that reading too.
-        dense = replace(law, discrete=False)
-        upper = max(result.upper, _true_information(encoder, dense, "auto", None, generator).upper)
-        error = max(result.error, upper - result.bits)
-        result = _noting(replace(result, upper=upper, error=error), _TOO_FEW)
+    if isinstance(law, Samples) and law.other_reading:
+        other = _true_information(encoder, law.other_reading, "auto", None, generator)
+        if not result.lower <= other.bits <= result.upper or other.error > 2 * result.error:
+            lower, upper = min(result.lower, other.lower), max(result.upper, other.upper)
+            error = max(result.bits - lower, upper - result.bits)
+            result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
+            if precision and error > precision and result.converged:
+                result = falling_short(result, precision, "More samples would narrow it.")
     return _noting(result, _UNLIMITED) if result.bits == np.inf else result
 
 

@@ -98,7 +98,7 @@ class Gaussian(Stimulus):
         variance = weights @ self.covariance @ weights
         # Along a direction that a singular covariance lacks, only rounding is left.
         if variance <= 1e-15 * (np.abs(weights) @ np.abs(self.covariance) @ np.abs(weights)):
-            variance = 0.0
+            return Discrete(weights @ self.mean + shift)
         return Gaussian(weights @ self.mean + shift, variance)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -126,10 +126,10 @@ class Gaussian(Stimulus):
         return ndtr((self.mean[0] - x) / self._sd) if self._sd else 1.0 * (x < self.mean[0])
 
     def ppf(self, q: Array) -> Array:
-        return self.mean[0] + self._sd * ndtri(q)
+        return self.mean[0] + self._sd * ndtri(q if self._sd else np.full_like(q, 0.5))
 
     def isf(self, q: Array) -> Array:
-        return self.mean[0] - self._sd * ndtri(q)
+        return self.mean[0] - self._sd * ndtri(q if self._sd else np.full_like(q, 0.5))
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,8 @@ def _from_scipy(law: Any) -> Stimulus:
     normal = getattr(family, "name", "") == "norm" or isinstance(law, stats.Normal)
     if normal and median.ndim <= 1:
         variances = np.broadcast_to(scipy_call(law, "var"), median.size)
-        return Gaussian(median.ravel(), np.diag(variances))
+        if ((variances > 1e-280) & (variances < 1e280)).all():  # Else the square lost the scale.
+            return Gaussian(median.ravel(), np.diag(variances))
     if median.ndim:
         return _independent(law, median)
     if isinstance(family, stats.rv_discrete) or "DiscreteDistribution" in kinds:

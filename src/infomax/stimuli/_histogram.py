@@ -8,6 +8,8 @@ from ._scalar import Piecewise
 
 _BIN = 3.0  # A bin holds about this many times the root of the count that lies beyond it.
 _EVIDENCE = 9.0  # The log-likelihood ratio that splits a bin, rarely reached by chance.
+_GAP = 10.0  # So many times its neighbours' spacing, a lone spacing is a gap between clusters.
+_MOST_BINS = 50_000
 
 
 def histogram(values: Array, counts: Array) -> Piecewise:
@@ -16,16 +18,23 @@ def histogram(values: Array, counts: Array) -> Piecewise:
     It is zero beyond the samples, where a tuning curve need not be defined.
     """
     x = _untied(values, counts)
-    ranks = _first_ranks(len(x))
-    bins = np.stack([ranks[:-1], ranks[1:]])
-    while bins.size:
-        cuts = _changes(x, *bins)
+    cuts = ranks = _first_ranks(len(x))
+    while len(cuts) and len(ranks) < _MOST_BINS:
+        new = np.isin(ranks, cuts)
+        fresh = new[:-1] | new[1:]
+        cuts = np.setdiff1d(_cuts(x, ranks[:-1][fresh], ranks[1:][fresh]), ranks)
         ranks = np.union1d(ranks, cuts)
-        bins = np.stack([ranks[:-1], ranks[1:]])
-        bins = bins[:, np.isin(bins, cuts).any(axis=0)]
     edges, first = np.unique(x[ranks], return_index=True)
     first[-1] = len(ranks) - 1
-    return Piecewise(edges, np.diff(ranks[first])[:, None] / (len(x) - 1))
+    mass = np.diff(ranks[first]).astype(float)
+
+    # Nothing falls in a gap, so its share goes to the clusters beside it.
+    spacing = np.diff(edges) / mass
+    apart = spacing[1:-1] > _GAP * np.maximum(spacing[:-2], spacing[2:])
+    gaps = 1 + np.flatnonzero(apart & (mass[1:-1] == 1))
+    np.add.at(mass, np.r_[gaps - 1, gaps + 1], 0.5)
+    mass[gaps] = 0
+    return Piecewise(edges, mass[:, None] / mass.sum())
 
 
 def _untied(values: Array, counts: Array) -> Array:
@@ -37,7 +46,9 @@ def _untied(values: Array, counts: Array) -> Array:
     low, high = np.maximum(values - half, values[0]), np.minimum(values + half, values[-1])
     owner = np.repeat(np.arange(len(values)), counts)
     place = (np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner] + 0.5) / counts[owner]
-    return np.maximum.accumulate(low[owner] + (high - low)[owner] * place)
+    x = np.maximum.accumulate(low[owner] + (high - low)[owner] * place)
+    x[[0, -1]] = values[[0, -1]]
+    return x
 
 
 def _first_ranks(count: int) -> Array:
@@ -47,17 +58,28 @@ def _first_ranks(count: int) -> Array:
     return np.union1d(lower[:-1], count - 1 - lower)
 
 
-def _changes(x: Array, start: Array, stop: Array) -> Array:
-    """Return the best cut of each bin whose samples are clearly not uniform, as across a gap."""
+@np.errstate(divide="ignore", invalid="ignore")
+def _cuts(x: Array, start: Array, stop: Array) -> Array:
+    """Return the ranks at which to cut the bins whose samples are clearly not uniform."""
     cuts = []
     for which, rank in ranges(start, stop, 1 << 15):
-        first, last = start[which], stop[which]
-        left, size = rank - first, last - first
-        with np.errstate(divide="ignore", invalid="ignore"):
-            place, share = (x[rank] - x[first]) / (x[last] - x[first]), left / size
-            gain = left * np.log(share / place) + (size - left) * np.log((1 - share) / (1 - place))
+        first, size = start[which], (stop - start)[which]
+        left, width = rank - first, x[first + size] - x[first]
+        begins, own = np.flatnonzero(left == 0), which - which[0]
+
+        # A step in the density: cut where it is likeliest.
+        place, share = (x[rank] - x[first]) / width, left / size
+        gain = left * np.log(share / place) + (size - left) * np.log((1 - share) / (1 - place))
         gain[~np.isfinite(gain)] = 0
-        best = np.maximum.reduceat(gain, np.flatnonzero(left == 0))[which - which[0]]
         # Rounding must not choose between equal cuts, or a change of unit would change the answer.
-        cuts.append(rank[(gain > _EVIDENCE) & (gain > best * (1 - 1e-6))])
+        best = gain > np.maximum.reduceat(gain, begins)[own] * (1 - 1e-6)
+        cuts.append(rank[best & (gain > _EVIDENCE)])
+
+        # Clusters, by Moran's test of the spacings: cut out the widest.
+        spacing = (x[rank + 1] - x[rank]) * size / width
+        excess = -np.add.reduceat(np.log(np.maximum(spacing, 1e-3)) + np.euler_gamma, begins)
+        clustered = excess > 3 * np.sqrt(size[begins]) + 3
+        widest = spacing > np.maximum.reduceat(spacing, begins)[own] / np.e
+        gaps = rank[clustered[own] & widest]
+        cuts += [gaps, gaps + 1]
     return np.concatenate(cuts)

@@ -80,6 +80,17 @@ class Samples(Stimulus):
         return few and self.discrete is None
 
     @cached_property
+    def other_reading(self) -> "Samples | None":
+        """The same samples read the other way, if the rule's choice is in doubt."""
+        if self.discrete is not None or not self.n_unrepeated:
+            return None
+        if self.is_discrete:
+            return Samples(self.values, discrete=False) if len(self.values) < _FEWEST else None
+        if self.dimension == 1 and 2 * self.n_unrepeated < self._tally[1][~self._is_atom].sum():
+            return Samples(self.values, discrete=True)
+        return None
+
+    @cached_property
     def _is_atom(self) -> Array:
         """Mark the distinct values that repeat too often for rounding or chance to explain."""
         counts = self._tally[1]
@@ -88,7 +99,8 @@ class Samples(Stimulus):
         if self.discrete is None and len(candidates):
             around = candidates[:, None] + np.r_[-10:0, 1:11]
             neighbours = np.pad(counts, 10, constant_values=1)[around + 10]
-            atom[candidates] = counts[candidates] > 3 * np.sort(neighbours)[:, -5]
+            chance = 3 * np.sort(neighbours)[:, -5] + np.log10(len(self.values)) - 2
+            atom[candidates] = counts[candidates] > chance
         # One value alone has no density.
         return atom if np.count_nonzero(~atom) > 1 else np.ones_like(atom)
 

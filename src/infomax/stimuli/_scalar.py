@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
+from .._ground import checks
 from .._ground.checks import Array
+from .._ground.errors import InputError
 from ._stimulus import Stimulus
 
 
@@ -91,6 +93,15 @@ class Piecewise(Stimulus):
     coefficients: Array
     dimension = 1
     has_density = True
+
+    def __post_init__(self) -> None:
+        edges = checks.finite(self.edges, "edges", [1])
+        series = checks.finite(self.coefficients, "coefficients", [2])
+        if len(edges) != len(series) + 1 or (np.diff(edges) <= 0).any():
+            raise InputError("edges must increase, with one row of coefficients between each two.")
+        if abs((total := series[:, 0].sum()) - 1) > 1e-9:
+            raise InputError(f"The first column of coefficients must sum to 1, not {total:g}.")
+        self._set(edges=edges, coefficients=series)
 
     @property
     def landmarks(self) -> Array:

@@ -4,9 +4,11 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.errors import InputError
 from ..._ground.panels import EPS, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ...noise import Gaussian as GaussianNoise
 from ...stimuli import Discrete, Gaussian, Independent, Mixture, Piecewise, Stimulus
+from ...stimuli._scalar import Affine
 from ...tuning import Linear
 from .average import expectation as expectation
 from .average import quadrature_rule as quadrature_rule
@@ -61,31 +63,51 @@ def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
     """Return the distribution of x plus Gaussian noise, and the error in its probabilities."""
     if not sd:
         return law, 0.0
-    shares, parts = zip(*law.parts(), strict=True)
-    if all(isinstance(part, Gaussian) for part in parts):
-        wider = tuple(Gaussian(part.mean, part.covariance + sd**2) for part in parts)
-        return Mixture(wider, np.array(shares)), 0.0
+    exact: list[tuple[float, Stimulus]] = []
+    rest: list[tuple[float, Stimulus]] = []
+    for share, part in law.parts():
+        marks = part.landmarks
+        faint = sd < 1e-7 * np.abs(marks).max()  # Rounding would spoil a table.
+        if isinstance(part, Gaussian):
+            exact.append((share, Gaussian(part.mean, part.covariance + sd**2)))
+        elif isinstance(part, Discrete) and len(marks) <= (_MOST_PARTS if faint else 2):
+            points = zip(share * part.probabilities, marks, strict=True)
+            exact += [(mass, Gaussian(value, np.array(sd**2))) for mass, value in points]
+        else:
+            rest.append((share, part))
+    if not rest:
+        return mixed(exact), 0.0
     channel = Channel(GaussianNoise(sd))
-    response = Response(rates_of(law, Linear(), channel, tol), channel)
-    panels, error, _, density = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
-    table, error = _table(
-        Panels(sd * panels.low, sd * panels.high, panels.group), density / sd, error
-    )
-    return table, error + float(response.rates.errors[0])
+    response = Response(rates_of(mixed(rest), Linear(), channel, tol), channel)
+    panels, errors, _, density = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
+    table, error = _table(Panels(sd * panels.low, sd * panels.high, panels.group), density / sd)
+    error += errors.sum() + response.rates.errors[0]
+    return mixed([*exact, (sum(share for share, _ in rest), table)]), float(error)
 
 
-def _table(panels: Panels, density: Array, errors: Array) -> tuple[Piecewise, float]:
+def mixed(parts: list[tuple[float, Stimulus]]) -> Stimulus:
+    """Return the stimulus whose `parts()` these are."""
+    shares, components = zip(*parts, strict=True)
+    return Mixture(components, np.array(shares)) if len(parts) > 1 else components[0]
+
+
+def _table(panels: Panels, density: Array) -> tuple[Piecewise, float]:
+    """Return the density with these values at the nodes, and the error that its total shows."""
     order = np.argsort(panels.low)
     order = order[panels.width[order] > 0]
     series = (density @ TO_LEGENDRE * panels.width[:, None])[order]
     total = series[:, 0].sum()
+    if not total > 0:
+        raise InputError(
+            "The noise in the drive is lost in the rounding of the drive; set it to 0."
+        )
     table = Piecewise(np.r_[panels.low[order], panels.high.max()], series / total)
-    return table, float(errors.sum() + 30 * abs(total - 1))
+    return table, float(30 * abs(total - 1))
 
 
 def _sum(first: Stimulus, second: Stimulus) -> tuple[Stimulus, float]:
     """Return the distribution of the sum of independent variables, and its error."""
-    terms: list[tuple[float, Stimulus | None]] = []
+    terms: list[tuple[float, Stimulus]] = []
     error = 0.0
     for a, one in first.parts():
         for b, other in second.parts():
@@ -100,9 +122,8 @@ def _sum(first: Stimulus, second: Stimulus) -> tuple[Stimulus, float]:
                 terms.append((a * b, Discrete(values, mass)))
             else:
                 shifts = zip(points.probabilities, points.landmarks, strict=True)
-                terms += [(a * b * mass, rest.project(1, value)) for mass, value in shifts]
-    shares, parts = zip(*terms, strict=True)
-    return Mixture(parts, np.array(shares)) if len(parts) > 1 else parts[0], error
+                terms += [(a * b * mass, Affine(rest, 1.0, value)) for mass, value in shifts]
+    return mixed(terms), error
 
 
 def _convolved(one: Stimulus, other: Stimulus) -> tuple[Piecewise, float]:
@@ -134,4 +155,5 @@ def _convolved(one: Stimulus, other: Stimulus) -> tuple[Piecewise, float]:
     span = edges[-2] - edges[3]  # Turns an error in the density into one in probability.
     edges = np.r_[np.clip(edges, a[0] + b[0], a[-1] + b[-1]), a[0] + b[0], a[-1] + b[-1]]
     panels, errors, (values,) = refine(assess, Panels.between(edges), _TOL, 600)
-    return _table(panels, values, errors)
+    table, error = _table(panels, values)
+    return table, error + float(errors.sum())

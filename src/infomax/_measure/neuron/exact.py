@@ -9,10 +9,10 @@ from numpy.polynomial import legendre
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
-from ...stimuli import Discrete, Gaussian, Mixture, Stimulus
+from ...stimuli import Discrete, Gaussian, Stimulus
 from .average import expectation
 from .channel import Channel
-from .drive import blurred, drive_noise
+from .drive import blurred, drive_noise, mixed
 from .rates import rates_of
 from .response import Response
 from .transmission import transmitted
@@ -51,10 +51,21 @@ class Neuron:
         mean, mean_error = expectation(self.drive, wasted, edges, self.tol)
         return float(total - mean), float(error + self._blur_error + table_error + mean_error)
 
+    @cached_property
+    def _features(self) -> Array:
+        """Where the kinks and jumps of an unknown curve were found: in the finest panels."""
+        edges = np.unique(self.response.rates.edges)
+        if self.curve.turns is not None or len(edges) < 4:
+            return np.empty(0)
+        width = np.diff(edges)
+        limit = np.minimum(1.01 * np.minimum(width[:-2], width[2:]), self.sd / 100)
+        finest = 1 + np.flatnonzero(width[1:-1] <= limit)
+        return edges[np.union1d(finest, finest + 1)]
+
     def _wasted_at(self, drives: Array) -> tuple[Array, Array]:
         noise = _DriveNoise(np.zeros(1), np.array(self.sd**2))
         tol = 30 * self.tol
-        rates = rates_of(noise, self.curve, self.channel, tol, drives)
+        rates = rates_of(noise, self.curve, self.channel, tol, drives, self._features)
         return transmitted(Response(rates, self.channel), tol)
 
     @cached_property
@@ -65,7 +76,7 @@ class Neuron:
         if len(marks) <= _FEW and all(isinstance(part, Discrete) for part in parts):
             values, errors = self._wasted_at(marks)
             return lambda u: np.interp(u, marks, values), float(errors.max()), marks
-        law = Mixture(tuple(parts), np.array([share for share, _ in self.drive.parts()]))
+        law = mixed(self.drive.parts())
 
         def assess(panels: Panels) -> tuple[Array, ...]:
             mass = law.cdf(panels.high) - law.cdf(np.nextafter(panels.low, -np.inf))

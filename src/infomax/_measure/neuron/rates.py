@@ -11,28 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import ArrayLike
 
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
-from ..._ground.panels import EPS, NODES, ORDER, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
+from ..._ground.panels import EPS, WEIGHTS, Panels, refine, roughness
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve
+from .atoms import Atoms, condensed
 from .average import weigh
 from .channel import Channel
 
 _TERMS = 16  # Of a slab's polynomial.
-_CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
+# A curve does what it does near a drive of 0, which a wide stimulus could step over.
+_NEAR_ZERO = np.array([-4096, -512, -64, -8, 0, 8, 64, 512, 4096])
 _MOST_BRANCHES = 1000
 _NEGLIGIBLE = 1e-16
 _LARGEST = 1e150
-
-
-class Atoms(NamedTuple):
-    """Positions with masses, which may be negative once they are condensed."""
-
-    position: Array
-    mass: Array
-    group: Array
 
 
 class Rates(NamedTuple):
@@ -61,10 +56,20 @@ class Rates(NamedTuple):
 
 
 def rates_of(
-    drive: Stimulus, curve: Curve, channel: Channel, tol: float, shifts: Array | None = None
+    drive: Stimulus,
+    curve: Curve,
+    channel: Channel,
+    tol: float,
+    shifts: ArrayLike = (0.0,),
+    features: ArrayLike = (),
 ) -> Rates:
-    """Return the distribution of `curve(drive + shift)`, with a group for each of `shifts`."""
-    builder = _Builder(curve, channel, tol, np.zeros(1) if shifts is None else shifts)
+    """Return the distribution of `curve(drive + shift)`, with a group for each of `shifts`.
+
+    `features` are drives at which to cut, beside the curve's own breaks and turns.
+    """
+    turns = () if curve.turns is None else curve.turns
+    known = np.unique(np.concatenate([curve.breaks, turns, features, _NEAR_ZERO]))
+    builder = _Builder(curve, channel, tol, np.asarray(shifts), known)
     for share, part in drive.parts():
         if isinstance(part, Discrete):
             builder.add_values(part.values[:, 0], share * part.probabilities)
@@ -74,8 +79,11 @@ def rates_of(
 
 
 class _Builder:
-    def __init__(self, curve: Curve, channel: Channel, tol: float, shifts: Array) -> None:
-        self.curve, self.channel, self.tol, self.shifts = curve, channel, tol, shifts
+    def __init__(
+        self, curve: Curve, channel: Channel, tol: float, shifts: Array, known: Array
+    ) -> None:
+        self.curve, self.channel, self.tol = curve, channel, tol
+        self.shifts, self.known = shifts, known
         self.groups = np.arange(len(shifts))
         self.errors = np.zeros(len(shifts))
         self.atoms: list[tuple[Array, ...]] = []
@@ -116,14 +124,15 @@ class _Builder:
         self.slabs.append((low[wide], high[wide], panels.group[wide], densities[wide]))
 
     def first_panels(self, law: Stimulus) -> Panels:
-        marks, turns = law.landmarks, self.curve.turns
-        if turns is None:  # Nothing is known of the curve, so look closely for narrow features.
+        marks, known = law.landmarks, self.known
+        # Rounding can pile a narrow distribution onto its outermost landmarks, or onto just one.
+        marks = np.r_[np.nextafter(marks[0], -np.inf), marks[1:-1], np.nextafter(marks[-1], np.inf)]
+        if (
+            self.curve.turns is None
+        ):  # Nothing is known of the curve, so look closely for narrow features.
             finer = 16 if len(self.groups) == 1 and len(marks) < 64 else 1
             steps = np.linspace(0, len(marks) - 1, finer * (len(marks) - 1) + 1)
             marks = np.interp(steps, np.arange(len(marks)), marks)
-        # A curve does what it does near a drive of 0, which a wide stimulus could step over.
-        near_zero = np.outer([-1, 1], 8.0 ** np.arange(1, 5)).ravel()
-        known = np.unique(np.r_[self.curve.breaks, [] if turns is None else turns, 0, near_zero])
         start, stop = (np.searchsorted(known, self.shifts + end) for end in marks[[0, -1]])
         group = np.repeat(self.groups, stop - start)
         index = np.arange(len(group)) + (stop - np.cumsum(stop - start))[group]
@@ -217,34 +226,3 @@ def _joined(rows: Iterable[tuple[Array, ...]]) -> list[Array]:
 def _moments(x: Array, weights: Array, count: int) -> Array:
     """Return the first Legendre moments of each row."""
     return np.einsum("pj,pjk->pk", weights, legendre.legvander(x, count - 1))
-
-
-def condensed(atoms: Atoms, channel: Channel) -> Atoms:
-    """Sort atoms, and replace each crowd of them by `ORDER` that no noise can tell from it."""
-    keys = (atoms.group + 1j * atoms.position)[atoms.mass != 0]
-    keys, which = np.unique(keys, return_inverse=True)
-    mass = np.bincount(which, atoms.mass[atoms.mass != 0])
-    position, group = keys.imag, keys.real.astype(int)
-
-    octave = np.frexp(np.clip(channel.clearance(position, position), 1e-9, _CELL))[1]
-    cells = np.stack([group, np.floor(position / _CELL), octave])
-    start = np.flatnonzero(np.diff(cells, prepend=np.nan).any(axis=0))
-    size = np.diff(start, append=len(position))
-    crowd = size > 3 * ORDER
-    if not crowd.any():
-        return Atoms(position, mass, group)
-
-    inside, size, start = np.repeat(crowd, size), size[crowd], start[crowd]
-    low, high = position[start], position[start + size - 1]
-    x = 2 * (position[inside] - np.repeat(low, size)) / np.repeat(high - low, size) - 1
-    moments, first = np.empty((ORDER, len(size))), np.cumsum(size) - size
-    term, before = mass[inside], 0.0
-    for k in range(ORDER):
-        moments[k] = np.add.reduceat(term, first)
-        term, before = ((2 * k + 1) * x * term - k * before) / (k + 1), term
-    places = low[:, None] + (high - low)[:, None] * (NODES + 1) / 2
-    position = np.r_[position[~inside], places.ravel()]
-    mass = np.r_[mass[~inside], (TO_LEGENDRE @ moments).T.ravel()]
-    group = np.r_[group[~inside], np.repeat(group[start], ORDER)]
-    order = np.lexsort((position, group))
-    return Atoms(position[order], mass[order], group[order])

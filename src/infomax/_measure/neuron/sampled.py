@@ -19,6 +19,7 @@ def sampling_error(
     samples: Samples,
     influence: Callable[[Array], Array],
     separation: Callable[[Array, Array], Array],
+    span: float = np.inf,
 ) -> tuple[float, float]:
     """Return what to add to the information of `samples.estimate`, and a 95% half-width.
 
@@ -26,6 +27,7 @@ def sampling_error(
         samples: Of one dimension.
         influence: Gives KL(p(n | x) ‖ p(n)) at each x. The information is its mean.
         separation: Gives the distance between the responses to two x, in noise deviations.
+        span: The greatest such distance, which limits what x beyond the samples could add.
     """
     x = np.sort(samples.values[:, 0])
     count = len(x)
@@ -36,18 +38,23 @@ def sampling_error(
     variance = shares @ (values - shares @ values) ** 2
 
     # As in Miller's correction, each value or bin that the response tells apart costs 1 / 2N.
-    freedom = smoothing = 0.0
+    freedom = ends = unseen = 0.0
     for _, part in samples.parts():
         marks = part.landmarks
-        if len(marks) > 1:
-            distance = separation(marks[:-1], marks[1:])
-            resolved = np.sum(distance / np.hypot(distance, _RESOLVED))
-            freedom += resolved
-            if not isinstance(part, Discrete):  # It also lacks the tails beyond the samples.
-                smoothing += min(resolved, 3)
-    bias = (freedom + smoothing) / (2 * count)
-    deviation = np.sqrt(variance / (count - 1) + freedom / (2 * count**2))
-    return bias, float(1.96 * deviation + bias / 2)
+        if len(marks) < 2:
+            continue
+        distance = separation(marks[:-1], marks[1:])
+        resolved = distance / np.hypot(distance, _RESOLVED)
+        if not isinstance(part, Discrete):
+            # Each cluster of a histogram also lacks the tails beyond its samples.
+            empty = np.diff(part.cdf(marks)) < 0.1 / count
+            resolved[empty] = 0
+            ends += np.minimum(np.bincount(np.cumsum(empty), resolved), 3).sum()
+            unseen = min(np.log(count), span**2 / 2) / count
+        freedom += resolved.sum()
+    bias = (freedom + ends) / (2 * count)
+    deviation = np.sqrt(variance / (count - 1) + freedom / (2 * count**2) + unseen**2)
+    return float(bias), float(1.96 * deviation + bias / 2)
 
 
 def _telling_ranks(x: Array, separation: Callable[[Array, Array], Array]) -> Array:
@@ -81,7 +88,8 @@ def neuron_sampling_error(neuron: Neuron, samples: Samples) -> tuple[float, floa
         scatter = sum((end - (end @ shares)[:, None]) ** 2 @ shares for end in ends) / 2
         return np.abs((ends[1] - ends[0]) @ shares) / np.sqrt(1 + scatter)
 
-    return sampling_error(samples, influence, separation)
+    low, high = channel.position(np.clip(neuron.curve.rate_range, *channel.noise.rate_range))
+    return sampling_error(samples, influence, separation, min(high - low, 1e3))
 
 
 def _surprise(neuron: Neuron, position: Array) -> Array:

@@ -6,8 +6,8 @@ from scipy.special import entr, ndtr
 from ..._ground.checks import Array
 from ..._ground.panels import WEIGHTS, Panels
 from ...noise import Counts
+from .atoms import Atoms
 from .channel import Channel
-from .rates import Atoms
 from .response import Response
 
 # Within 160 of a limit, counts are summed one by one. Beyond 40 their terms vary so smoothly that
@@ -22,6 +22,7 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
     whole = response.rates.masses  # Just under 1, for the tails that are left out.
     total, response = _without_lone_atoms(response)
     total -= entr(whole)
+    error += 30 * np.abs(1 - whole)
     lost = response.rates.masses
     if not lost.any():
         return total, error

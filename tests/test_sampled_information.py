@@ -1,0 +1,91 @@
+"""An array stands for the distribution that it was drawn from."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import infomax as im
+from infomax import Encoder, stimuli, tuning
+from tests.reference_information import CASES
+
+NORMAL = stats.norm()
+SHARP = Encoder(1, "linear", noise=1e-5)
+
+
+def coverage(encoder, law, count, repeats, rng):
+    truth, law = im.information(encoder, law).bits, stimuli.as_stimulus(law)
+    found = [im.information(encoder, law.sample(count, rng)) for _ in range(repeats)]
+    return [info.lower <= truth <= info.upper for info in found], max(i.error for i in found)
+
+
+def test_reference_stimuli():
+    rng = np.random.default_rng(0)
+    runs = [coverage(case.encoder, case.stimulus, 10_000, 3, rng) for case in CASES]
+    assert np.mean([held for held, _ in runs]) >= 0.9
+    assert max(error for _, error in runs) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("encoder", "law"),
+    [
+        (SHARP, stats.cauchy()),
+        (SHARP, stats.gamma(0.3)),
+        (SHARP, stimuli.Mixture([stats.norm(0, 1e-3), stats.norm(10)])),
+        (SHARP, stimuli.Mixture([stimuli.Discrete([0]), stats.halfnorm()])),
+        (SHARP, stimuli.Mixture([stimuli.Discrete([0]), stats.halfnorm()], [19, 1])),
+        (SHARP, stats.geom(0.1)),
+        (
+            Encoder(1, "linear", noise=0.1),
+            stimuli.Mixture([stats.norm(k, 0.01) for k in range(30)]),
+        ),
+        (Encoder(1, "linear", noise=5), stats.binom(255, 0.4)),
+        (Encoder(1000, noise=1e-3), NORMAL),
+        (Encoder(1, noise=0.05, input_noise=0.2), NORMAL),
+        (Encoder(2, noise=im.noise.Binomial(1)), NORMAL),
+        (Encoder(1, "linear", noise="poisson"), stats.expon(scale=5)),
+        (Encoder([1, -2, 0.5], noise=1e-4), stats.multivariate_normal(np.zeros(3))),
+    ],
+)
+def test_awkward_stimuli(encoder, law):
+    held, error = coverage(encoder, law, 4000, 10, np.random.default_rng(1))
+    assert sum(held) >= 8
+    assert error < 0.3
+
+
+def test_a_chance_tie_in_float32_is_not_discrete():
+    x = np.random.default_rng(0).normal(size=100_000).astype(np.float32)
+    info = im.information(SHARP, x)
+    assert len(np.unique(x)) < len(x)
+    assert info.lower <= np.log2(1e5) <= info.upper < info.lower + 0.02
+    assert "read as draws from a density;" in info.notes[0]
+
+
+def test_the_reading_is_shown_and_can_be_overridden():
+    pixels = np.random.default_rng(0).integers(256, size=20_000)
+    info = im.information(SHARP, pixels)
+    assert "discrete stimulus of 256 values" in repr(info)
+    assert info.bits == pytest.approx(8, abs=0.005)
+    smooth = im.information(SHARP, stimuli.Samples(pixels, discrete=False))
+    assert smooth.lower <= im.information(SHARP, stats.uniform(0, 255)).bits <= smooth.upper
+    listed = im.information(SHARP, stimuli.Samples(np.arange(64), discrete=True))
+    assert listed.bits == pytest.approx(6)
+
+
+@pytest.mark.parametrize("count", [10, 300])
+def test_a_doubtful_reading_widens_the_bounds(count):
+    info = im.information(SHARP, np.random.default_rng(0).integers(256, size=count))
+    assert info.lower <= 8 <= info.upper
+    assert "both readings" in repr(info)
+
+
+def test_samples_within_a_mixture_keep_their_error():
+    x = np.random.default_rng(0).normal(size=1000)
+    info = im.information(SHARP, stimuli.Mixture([x, stats.norm(50)]))
+    assert info.lower <= np.log2(1e5) + 1 <= info.upper
+    assert 0.01 < info.error < 0.1
+
+
+def test_too_fine_a_precision_asks_for_more_samples():
+    x = np.random.default_rng(0).normal(size=1000)
+    with pytest.warns(im.ConvergenceWarning, match="More samples"):
+        assert not im.information(Encoder(1, tuning.Tanh(), noise=0.1), x, precision=1e-4).converged
