@@ -77,7 +77,11 @@ def info(
         figure = im.plot.figure(10, 3.8)
         left, right = figure.subplots(1, 2)
         im.plot.tuning(neurons, x, ax=left)
-        im.plot.information(result, ax=right)
+        if neurons.matrix.size == 1 and not result.terms and neurons.noise != im.noise.Gaussian(0):
+            im.plot.density(im.response_density(neurons, x), ax=right)
+            right.set_title(f"{result.bits:.4f} bits")
+        else:
+            im.plot.information(result, ax=right)
         return {"information": figure}
 
     output.deliver(result, f"Information about {Path(stimulus).name}", draw)

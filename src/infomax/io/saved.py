@@ -11,6 +11,7 @@ import os
 import tokenize
 import zipfile
 import zlib
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,13 @@ from .._ground.checks import Array
 from .._ground.errors import InputError
 from .._ground.frozen import Frozen
 from ..noise import MODELS
-from ..tuning import FAMILIES, Function
+from ..tuning import FAMILIES, Clipped, Function
 
 VERSION = 1
-_REGISTRIES: dict[str, Mapping[str, type]] = {"tuning": FAMILIES, "noise": MODELS}
+_REGISTRIES: dict[str, Mapping[str, type]] = {
+    "tuning": ChainMap(FAMILIES, {"clipped": Clipped}),
+    "noise": MODELS,
+}
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError),
     *(ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError),
@@ -81,7 +85,7 @@ def _type_named(name: str) -> type[Frozen] | None:
 
 def _name_of(value: object) -> str:
     kind = type(value)
-    own_name = getattr(kind, "name", "")
+    own_name = getattr(kind, "name", "") or kind.__name__.lower()
     for name in (*(f"{registry}.{own_name}" for registry in _REGISTRIES), kind.__name__):
         if _type_named(name) is kind:
             return name

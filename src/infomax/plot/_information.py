@@ -71,7 +71,10 @@ def density(result: "ResponseDensity", *, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="Count (spikes)", ylabel="Probability")
     else:
         ax.set(xlabel="Response", ylabel="Density (per unit of response)")
+    visible = result.responses[result.density > 1e-4 * result.density.max()]
     ax.set_ylim(bottom=0)
+    if visible[0] < visible[-1]:  # Heavy tails would leave the bulk a sliver.
+        ax.set_xlim(visible[0] - result.discrete, visible[-1] + result.discrete)
     return ax
 
 

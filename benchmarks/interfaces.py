@@ -1,0 +1,76 @@
+"""ICA through MNE and scikit-learn beside their own solvers, and the cost of starting up."""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+
+import mne
+import numpy as np
+from sklearn.decomposition import FastICA
+
+from benchmarks import data
+from benchmarks.harness import show, timed
+from infomax.mne import ICA
+from infomax.sklearn import InfomaxICA
+
+
+def through_mne():
+    rows = []
+    for name, n_components in (("S001", None), ("S004", None), ("S001", 20), ("arithmetic", 18)):
+        x = 1e-6 * data.recording(name)
+        raw = mne.io.RawArray(x.T, mne.create_info(x.shape[1], data.SAMPLING_RATE[name], "eeg"))
+        plain = partial(mne.preprocessing.ICA, n_components, random_state=0)
+        ours, fit = timed(partial(ICA(n_components).fit, raw), 3)
+        infomax, _ = timed(partial(plain(method="infomax", fit_params={"extended": True}).fit, raw))
+        fastica, _ = timed(partial(plain().fit, raw))
+        rows.append(
+            [name, fit.n_components_, ours, infomax, infomax / ours, fastica, fastica / ours]
+        )
+    header = ["Data", "Components", "Ours (s)", "Extended Infomax (s)", "×", "FastICA (s)", "×"]
+    show("ICA.fit in MNE, with defaults", header, rows)
+
+
+def through_sklearn():
+    rng, rows = np.random.default_rng(0), []
+    inputs = {
+        f"Laplace, {n:,} × {k}": rng.laplace(size=(n, k)) @ rng.normal(size=(k, k))
+        for n, k in ((500, 2), (20_000, 16), (2_000_000, 8))
+    }
+    for name, x in {**inputs, "S004": data.recording("S004")}.items():
+        ours, _ = timed(partial(InfomaxICA().fit, x), 3)
+        fixed, _ = timed(partial(InfomaxICA(tuning="extended").fit, x), 3)
+        theirs, _ = timed(partial(FastICA(max_iter=1000, random_state=0).fit, x), 3)
+        rows.append([name, ours, fixed, theirs, theirs / ours])
+    show("fit in scikit-learn", ["Data", "Learned (s)", "Extended (s)", "FastICA (s)", "×"], rows)
+
+
+def start_up():
+    verbs = "im.information, im.capacity, im.optimal_tuning, im.optimal_population, im.efficiency"
+    every = f"import infomax as im; {verbs}, im.ica"
+    listing = f"{every}; import sys; print(*(m for m in sys.modules if m.count('.') == 1))"
+    loaded = subprocess.check_output([sys.executable, "-c", listing], text=True).split()
+    needed = [name for name in loaded if name.startswith("scipy.") and "._" not in name]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, arguments in {
+            "infomax --help": ["-m", "infomax", "--help"],
+            "import infomax": ["-c", "import infomax"],
+            "import infomax, and load all six verbs": ["-c", every],
+            "import only the NumPy and SciPy that those need": ["-c", "import " + ",".join(needed)],
+            "infomax capacity": ["-m", "infomax", "capacity", "--noise", "poisson", "--max-rate", "30"],
+            "infomax info": ["-m", "infomax", "info", "norm", "--noise", "0.1"],
+            "infomax demo": ["-m", "infomax", "demo", "--force", "--out", folder],
+        }.items():
+            run = partial(subprocess.run, [sys.executable, *arguments], capture_output=True)
+            rows.append([name, timed(partial(run, check=True), 5)[0]])
+    show("Whole processes", ["Command", "Seconds"], rows)
+
+
+if __name__ == "__main__":
+    mne.set_log_level("error")
+    warnings.simplefilter("ignore")
+    parts = {"mne": through_mne, "sklearn": through_sklearn, "start-up": start_up}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

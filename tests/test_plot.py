@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from scipy import stats
+
+import infomax as im
+from tests.results import examples
+
+
+@pytest.fixture
+def ax():
+    return im.plot.figure().subplots()
+
+
+@pytest.mark.parametrize(
+    ("function", "example"),
+    [
+        ("tuning", "neuron"),
+        ("tuning", "layer"),
+        ("tuning", "optimum"),
+        ("filters", "population"),
+        ("filters", "unmixing"),
+        ("information", "approximation"),
+        ("density", "density"),
+        ("specific_information", "specific"),
+        ("capacity", "capacity"),
+        ("efficiency", "efficiency"),
+    ],
+)
+def test_pictures_are_labelled_and_use_the_axes_given(function, example, ax):
+    assert getattr(im.plot, function)(examples()[example], ax=ax) is ax
+    assert ax.get_xlabel() and ax.has_data() and not pyplot.get_fignums()
+    assert im.io.write_picture(ax.figure).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("stimulus", [stats.cauchy(), [0, 1, 1, 2] * 9, np.ones(30)])
+def test_the_curve_shown_is_the_rate(stimulus, ax):
+    neuron = examples()["neuron"]
+    x, rate = im.plot.tuning(neuron, stimulus, ax=ax).lines[0].get_data()
+    assert rate == pytest.approx(neuron.rate(x))
+    assert ax.get_ylim()[1] < 9
+
+
+def test_information_against_noise_opens_its_own_axes():
+    results = [im.information(im.Encoder(1, "linear", noise=b), stats.norm()) for b in (1, 3)]
+    ax = im.plot.information_against_noise([1, 3], results)
+    assert ax.lines[0].get_ydata() == pytest.approx(np.log2([2, 10 / 9]) / 2)
+    pyplot.close(ax.figure)
+
+
+def test_filters_are_tiled_and_mosaics_count_polarities(ax):
+    encoder = im.Encoder(np.diag([2, -3, 1, 1])[:3], noise=1)
+    sheet = im.plot.filters(encoder, (2, 2), ax=ax).images[0].get_array()
+    assert (sheet[0, 0], sheet[0, 4], sheet[4, 0]) == (1, -1, 1)
+    legend = im.plot.mosaic(encoder, (2, 2), ax=ax).get_legend()
+    assert [text.get_text() for text in legend.texts] == ["2 ON", "1 OFF"]
+    with pytest.raises(im.InputError, match="shape"):
+        im.plot.filters(encoder, (3, 3), ax=ax)
