@@ -117,6 +117,13 @@ def test_a_stopped_fit_resumes(run):
     assert "other data" in run(*command, "--components", 2, fails=True)
 
 
+def test_a_device_gives_the_same_fit(run):
+    pytest.importorskip("torch")
+    np.save("x.npy", X)
+    fit = run("ica", "x.npy", "--tuning", "logistic", "--device", "cpu")
+    assert fit["objective"] == pytest.approx(im.ica(X, tuning="logistic").objective, abs=1e-5)
+
+
 def test_a_cluster_reads_the_file_and_gives_the_same_fit(run):
     from distributed import LocalCluster
 

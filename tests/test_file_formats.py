@@ -102,6 +102,7 @@ def raw():
 FORMATS = [".fif", ".edf", ".bdf", ".vhdr", ".set"]
 
 
+@pytest.mark.filterwarnings("ignore:Encountered unsupported non-voltage units")
 @pytest.mark.parametrize("first", FORMATS)
 @pytest.mark.parametrize("second", [".fif", ".edf", ".vhdr"])
 def test_recordings_keep_everything_else_through_two_formats(tmp_path, raw, first, second):
@@ -124,16 +125,17 @@ def test_recordings_keep_everything_else_through_two_formats(tmp_path, raw, firs
     np.testing.assert_allclose(trigger, raw.get_data("Status")[0], atol=1e-3)
 
 
-def test_edf_with_mixed_rates_and_units_is_written_back_to_the_bit(tmp_path):
+@pytest.mark.parametrize(("unit", "scale"), [("mV", 1e3), ("V", 1e6), ("uv", 1), ("", 1)])
+def test_edf_with_mixed_rates_and_units_is_written_back_to_the_bit(tmp_path, unit, scale):
     def signal(label, values, rate=125, unit="uV"):
         return edfio.EdfSignal(values, rate, label=label, physical_dimension=unit)
 
-    signals = [signal("EEG Fz", X[:, 0]), signal("EEG Cz", X[:, 1], unit="mV")]
+    signals = [signal("EEG Fz", X[:, 0]), signal("EEG Cz", X[:, 1], unit=unit)]
     signals += [signal("Belt", X[::5, 2], 25), signal("Oxygen", X[:, 2], unit="%")]
     edfio.Edf(signals).write(tmp_path / "x.edf")
     data = im.io.read(tmp_path / "x.edf")
     assert data.skipped == {"Belt": "sampled at 25 Hz", "Oxygen": "auxiliary channel"}
-    np.testing.assert_allclose(data.values / [1, 1000], X[:, :2], atol=1e-4)
+    np.testing.assert_allclose(data.values / [1, scale], X[:, :2], atol=1e-4)
     im.io.write(tmp_path / "y.edf", data.values, like=data)
     assert (tmp_path / "y.edf").read_bytes() == (tmp_path / "x.edf").read_bytes()
     im.io.write(tmp_path / "y_raw.fif", data.values, like=data)

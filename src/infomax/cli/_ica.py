@@ -126,17 +126,14 @@ def ica(
     for runs, folder in zip(groups, folders, strict=True):
         if folder:
             claim((folder / name for name in outputs(runs[0], sources, eeglab)), force)
-    if checkpoint:
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
     places = [im.io.positions(runs[0], montage) for runs in groups]
     records = []
     for runs, name, folder, positions in zip(groups, names, folders, places, strict=True):
         prepared = im.io.prepare(runs, highpass)
-        # A long recording's filtered copy goes to the disk that holds the output.
-        disk = next(
-            path for path in (out or Path()).absolute().joinpath("_").parents if path.is_dir()
-        )
-        with prepared.distributed(scheduler) if scheduler else prepared.stored(disk) as samples:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        state = checkpoint and checkpoint.with_stem(checkpoint.stem + f"-{name}" * bool(name))
+        with prepared.distributed(scheduler) if scheduler else prepared.stored(folder) as samples:
             fit = im.ica(
                 samples,
                 int(components) if components and components.is_integer() else components,
@@ -146,9 +143,7 @@ def ica(
                 tol=tol,
                 max_iter=max_iter,
                 device=device,
-                checkpoint=checkpoint.with_stem(f"{checkpoint.stem}-{name}")
-                if checkpoint and name
-                else checkpoint,
+                checkpoint=state,
                 rng=seed,
             )
         unmixed = Unmixed(fit, prepared, positions, im.io.suggest(fit, prepared, positions), folder)

@@ -78,7 +78,6 @@ class Unmixed:
         if not (folder := self.folder):
             return
         fit, run = self.fit, self.prepared.runs[0]
-        folder.mkdir(parents=True, exist_ok=True)
         im.save(fit, folder / RESULT)
         headings = [f"IC{number}" for number in range(fit.n_components)]
         for name, matrix in zip(_MATRICES, (fit.mixing.T, fit.unmixing), strict=True):

@@ -111,7 +111,7 @@ def reasons(source: Source) -> list[str]:
             found[number] = "trigger"
         elif not found[number] and column.type not in _BRAIN:
             others.append(number)
-    # Where the file holds too few brain signals, its ECG or EMG channels are what there is to unmix.
+    # Without two brain signals, the ECG or EMG channels are what there is to unmix.
     if found.count("") >= len(others) + 2:
         for number in others:
             kind = source.columns[number].type
