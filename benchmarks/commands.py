@@ -60,6 +60,7 @@ def commands():
     voices = [soundfile.read(file, 220_000)[0] for file in sorted(data.DATA.glob("speech/*"))]
     soundfile.write("voices.wav", np.column_stack(voices) @ (np.eye(3) + 0.5) / 3, 16_000)
     rows = [
+        ("import infomax", *min(run([*PYTHON, "import infomax"]) for _ in range(3))),
         ("infomax --help", *min(run([*INFOMAX, "--help"]) for _ in range(3))),
         ("ica, EDF of 64 channels, no report", *infomax("ica", EDF)),
         ("ica, with the report of 64 components", *infomax("ica", EDF, "--out", "edf")),
