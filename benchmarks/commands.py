@@ -26,7 +26,10 @@ import mne
 raw = mne.io.read_raw({EDF!r}, preload=True)
 mne.datasets.eegbci.standardize(raw)
 """
+# Picard is several times faster on one thread than on two here, so it is timed on one.
 MNE_FIT = """
+import picard, threadpoolctl
+threadpoolctl.threadpool_limits(1)
 raw.set_montage("easycap-M1", on_missing="ignore")
 ica = mne.preprocessing.ICA(method="picard", random_state=0).fit(raw.copy().filter(1, None))
 ica.save("mne-ica.fif", overwrite=True)
@@ -64,7 +67,7 @@ def commands():
         ("infomax --help", *min(run([*INFOMAX, "--help"]) for _ in range(3))),
         ("ica, EDF of 64 channels, no report", *infomax("ica", EDF)),
         ("ica, with the report of 64 components", *infomax("ica", EDF, "--out", "edf")),
-        ("MNE with Picard: read, filter, fit; no report", *run([*PYTHON, MNE_READ + MNE_FIT])),
+        ("MNE with Picard on one thread, no report", *run([*PYTHON, MNE_READ + MNE_FIT])),
         ("clean, EDF to FIF", *infomax("clean", "edf", EDF, "--remove", "0", "--out", "new")),
         ("MNE: read, apply, save", *run([*PYTHON, MNE_READ + MNE_CLEAN])),
         ("clean, EDF to EDF", *infomax("clean", "edf", EDF, "--remove", "0", "--out", "a.edf")),
