@@ -118,17 +118,18 @@ def _fisher_of_blurred(encoder: Encoder, x: Array, rng: np.random.Generator) -> 
             )
         return total / sd**2
     # Each response serves every x that could have caused it, weighted by how likely it is there.
-    sums = np.zeros((3, len(x)))
-    count = int(np.clip(_SECONDS / channel.seconds, 100 * len(x), 20_000 * len(x)))
-    for _, logs in channel.simulate(channel.stratified(min(count, 200_000), rng), rng):
-        likelihood = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -300))
-        likelihood /= (likelihood @ channel.mass)[:, None]
-        chance = channel.at_stimuli(likelihood) + 1e-300
-        sums += np.sum(
-            [chance, (likelihood @ first.T) ** 2 / chance, likelihood @ second.T], axis=1
-        )
-    # The posterior's mean square averages to 1, so dividing by it cancels most of the scatter.
-    return sums[1] / sums[2] / sd**2
+    sums = np.zeros((5, len(x)))
+    count = int(np.clip(_SECONDS / channel.seconds, 200 * len(x), 4000 * len(x)))
+    for _, logs in channel.simulate(channel.stratified(count, rng), rng):
+        ratio = channel.ratios(logs)
+        weight = channel.at_stimuli(ratio) + 1e-300
+        score, control = (ratio @ first.T / weight) ** 2, ratio @ second.T / weight - 1
+        terms = np.ones_like(score), score, control, score * control, control**2
+        sums += np.vecdot(np.array(terms), weight[None], axis=1)
+    # The control has a mean of 0, and regressing on it cancels most of the scatter.
+    score, control, product, square = sums[1:] / sums[0]
+    slope = (product - score * control) / (square - control**2 + 1e-300)
+    return np.maximum(score - slope * control, 0) / sd**2
 
 
 def stimulus_specific_information(
@@ -196,7 +197,6 @@ def _specific(
     columns = np.concatenate([channel.stratified(trials, rng, size + i) for i in range(count)])
     values = np.empty(len(columns))
     for rows, logs in channel.simulate(columns, rng):
-        likelihood = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -600))
-        values[rows] = lowered(channel.at_stimuli(likelihood))
+        values[rows] = lowered(channel.at_stimuli(channel.ratios(logs)))
     values = values.reshape(count, trials)
     return values.mean(axis=1), 2 * values.std(axis=1, ddof=1) / np.sqrt(trials)

@@ -10,7 +10,7 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ._likelihood import blocks, pairwise, rates
 from ._nodes import Nodes, TooFineError
-from ._outcomes import halves, tables
+from ._outcomes import halves, tables, without_flat_ends
 
 _MOST_PATTERNS = 1e7
 
@@ -23,11 +23,12 @@ class Channel:
 
     def __init__(self, encoder: Encoder, nodes: Nodes, order: int) -> None:
         self._encoder, self._order, self.prior = encoder, order, nodes.prior
-        telling = np.where(encoder.drive_noise > 0, nodes.drive, rates(encoder, nodes.drive))
+        drive = without_flat_ends(encoder, nodes.drive)
+        telling = np.where(encoder.drive_noise > 0, drive, rates(encoder, drive))
         rows = np.ascontiguousarray(telling).view(f"V{8 * encoder.n_neurons}")[:, 0]
         _, first, which = np.unique(rows, return_index=True, return_inverse=True)
         self.column = np.argsort(np.argsort(first))[which]  # In the order of the nodes.
-        self._drive = nodes.drive[np.sort(first)]
+        self._drive = drive[np.sort(first)]
         self.kernel = None if nodes.kernel is None else self.pooled(nodes.kernel)
         self.mass = self.pooled(self.prior) if self.kernel is None else self.prior @ self.kernel
 
@@ -45,7 +46,7 @@ class Channel:
     def seconds(self) -> float:
         """The rough cost of one response at every stimulus."""
         size, neurons = self._drive.shape
-        own = size * (6e-9 + neurons * (6e-10 if self._encoder.drive_noise.any() else 6e-11))
+        own = size * (6e-9 + neurons * (8e-10 if self._encoder.drive_noise.any() else 6e-11))
         through = 0 if self.kernel is None else len(self.prior) * (8e-9 + 6e-11 * size)
         return own + through + 5e-8 * neurons
 
@@ -88,7 +89,7 @@ class Channel:
         return tables(self._encoder, self._drive, self._order, np.inf)
 
     def stratified(self, count: int, rng: np.random.Generator, given: int | None = None) -> Array:
-        """Draw pooled drives, one from each of `count` equal strata; for one stimulus if `given`."""
+        """Draw a pooled drive from each of `count` equal strata; for one stimulus if `given`."""
         if given is not None and self.kernel is None:
             return np.full(count, self.column[given])
         cumulative = np.cumsum(
@@ -98,9 +99,9 @@ class Channel:
         return np.minimum(np.searchsorted(cumulative, strata), len(cumulative) - 1)
 
     def simulate(self, columns: Array, rng: np.random.Generator) -> Iterator[tuple[slice, Array]]:
-        """Draw a response to each of these pooled drives; yield its log-likelihood at all of them."""
+        """Draw a response to each of these pooled drives; yield its log-likelihood at every one."""
         noise, count = self._encoder.noise, len(columns)
-        cuts = blocks(count, max(len(self.mass), len(self.prior)) / 2)
+        cuts = blocks(count, min(max(len(self.mass), len(self.prior)) * 2, 8192))
         if not self._encoder.drive_noise.any():
             rate = rates(self._encoder, self._drive)
             log_likelihoods = pairwise(noise, rate)
@@ -113,19 +114,16 @@ class Channel:
             found = np.searchsorted(lifted, columns + rng.random(count)) - columns * len(table)
             chosen[:, index] = start + np.clip(found, 0, len(table) - 1)
             start += len(table)
-        logs, ends = np.log(np.vstack(self._tables)), chosen.shape[1] * np.arange(count + 1)
-        picks = csr_array((np.ones(chosen.size), chosen.ravel(), ends), (count, len(logs)))
-        return ((rows, picks[rows] @ logs) for rows in cuts)
+        logs = np.log(np.vstack(self._tables), dtype=np.float32)
+        ends = chosen.shape[1] * np.arange(count + 1)
+        picks = csr_array(
+            (np.ones(chosen.size, np.float32), chosen.ravel(), ends), (count, len(logs))
+        )
+        return ((rows, (picks[rows] @ logs).astype(float)) for rows in cuts)
 
-    def posterior(self, log_likelihood: Array) -> tuple[Array, Array]:
-        """Return p(x | n) and log p(n | x) / p(n); pooled drives stand for x if they can."""
-        logs = np.maximum(log_likelihood - log_likelihood.max(axis=1, keepdims=True), -300)
-        if self.kernel is None:
-            joint = np.exp(logs) * self.mass
-        else:
-            joint = np.exp(logs) @ self.kernel.T
-            logs = np.log(joint)
-            joint *= self.prior
-        total = joint.sum(axis=1, keepdims=True)
-        joint *= 1 / total
-        return joint, logs - np.log(total)
+    def ratios(self, log_likelihood: Array) -> Array:
+        """Turn what `simulate` yields into p(n | drive) / p(n), in place."""
+        log_likelihood -= log_likelihood.max(axis=1, keepdims=True)
+        ratio = np.exp(np.maximum(log_likelihood, -300, out=log_likelihood), out=log_likelihood)
+        ratio *= 1 / (ratio @ self.mass)[:, None]
+        return ratio

@@ -22,6 +22,8 @@ from ._quadrature import on_line, on_points
 from ._samples import MOST_SAMPLES, from_samples
 from ._sobol import on_plane, over_patterns
 
+_BEYOND_SIMULATION = 0.003  # An error, in nats, on which Monte Carlo will not improve.
+
 
 def along_one_filter(encoder: Encoder, stimulus: Stimulus) -> tuple[Encoder, Stimulus]:
     """Return the same model in one dimension if every neuron has the same filter, up to a gain."""
@@ -45,7 +47,7 @@ def along_one_filter(encoder: Encoder, stimulus: Stimulus) -> tuple[Encoder, Sti
 
 def distinct_draws(stimulus: Stimulus, most: int, rng: np.random.Generator) -> Array:
     """Draw up to `most` independent values: fewer, if the stimulus rests on too few samples."""
-    parts = stimulus.parts()
+    parts = [(1.0, stimulus)] if isinstance(stimulus, Samples) else stimulus.parts()
     given = [len(part.values) / share for share, part in parts if isinstance(part, Samples)]
     counts = rng.multinomial(int(min([most, *given])), [share for share, _ in parts])
     drawn = [
@@ -73,11 +75,11 @@ def estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> E
     for rule in _rules(encoder, stimulus, parts, goal) if method != "monte-carlo" else []:
         with suppress(TooFineError):
             best = tighter(best, rule())
-        if best and best.error <= goal.error(0.0105):
+        if best and best.error <= goal.error(0.02):
             return best
+    if best and (method == "quadrature" or best.error < _BEYOND_SIMULATION):
+        return best
     if method == "quadrature":
-        if best:
-            return best
         raise InputError(
             "Quadrature needs a stimulus of one or two dimensions, or few patterns of responses, "
             'and noise that is not too small; use method="auto".'

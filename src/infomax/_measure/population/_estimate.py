@@ -25,9 +25,17 @@ class Goal:
         """The work allowed, in predicted time."""
         return 4.0 if self.precision is None else 60.0
 
-    def error(self, bits: float, share: float = 0.0, of: float = 0.0) -> float:
-        """Return the error to aim for: by default the larger of `bits` and a `share` `of` a value."""
-        return self.precision or max(bits * LN2, share * of)
+    def error(self, bits: float) -> float:
+        """Return the error to aim for, which is `bits` by default."""
+        return self.precision or bits * LN2
+
+    def is_done(self, error: float, bits: float, seconds: float) -> bool:
+        """Say whether to stop at this `error`, which took `seconds` and falls as their root.
+
+        A precision far out of reach gets no more work than the default would.
+        """
+        hopeless = seconds * (error / self.error(bits)) ** 2 > 20 * self.seconds
+        return error <= self.error(bits) or (hopeless and error <= bits * LN2)
 
 
 @dataclass(frozen=True, eq=False)

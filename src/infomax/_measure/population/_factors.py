@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Gaussian, Noise
+from ...stimuli import Stimulus
 from ._drives import Drives
 from ._likelihood import is_correlated, normalise, paired, rates
 
@@ -15,7 +16,7 @@ _OFFSETS = np.array([-5.5, -3.8, -2.6, -1.65, -0.8, 0, 0.8, 1.65, 2.6, 3.8, 5.5]
 _WIDE_OFFSETS = np.array([-7, -4, -2, 2, 4, 7])
 _GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 _MOST_BRANCHES = 8
-_STEEPEST = 8.0
+STEEPEST = 8.0
 
 
 def curve_points(encoder: Encoder, neuron: int, low: float, high: float) -> Array:
@@ -27,6 +28,12 @@ def curve_points(encoder: Encoder, neuron: int, low: float, high: float) -> Arra
     return np.unique(np.clip(np.concatenate(points), low, high))
 
 
+def _log_density(source: Stimulus, values: Array) -> Array:
+    """Return a finite value everywhere. Only rounding lands on a pole, which has no mass."""
+    logs = source.logpdf(values[..., None])
+    return np.where(np.isfinite(logs), logs, -1e200)
+
+
 class Inverse:
     """Finds the drives at which each neuron's likelihood changes, on every branch of its curve."""
 
@@ -34,7 +41,10 @@ class Inverse:
         """`drives` are draws that show the range which matters."""
         self._encoder = encoder
         low, middle, high = drives.min(axis=0), np.median(drives, axis=0), drives.max(axis=0)
-        ends = zip(2 * low - middle, middle, 2 * high - middle, strict=True)
+        # The range is stretched more where it is long beside the bulk, since the tails are heavy.
+        bulk = np.subtract(*np.percentile(drives, [90, 10], axis=0))
+        stretch = np.clip((high - low) / (bulk + 1e-100) / 3, 1, 100) ** 2 * (high - low) / 2
+        ends = zip(low - stretch, middle, high + stretch, strict=True)
         self._branches = [self._split(i, *end) for i, end in enumerate(ends)]
         self.width = len(_OFFSETS) * max(map(len, self._branches))
 
@@ -131,7 +141,7 @@ class Posterior:
         t = offset[:, None] + (v.reshape(-1, v.shape[2]) @ self.matrix.T).reshape(*v.shape[:2], -1)
         total = paired(self.encoder.noise, response[:, None], rates(self.encoder, t[..., :neurons]))
         for index, source in enumerate(self.drives.sources):
-            total += source.logpdf(t[..., neurons + index, None]) + np.log(self._spread[index])
+            total += _log_density(source, t[..., neurons + index]) + np.log(self._spread[index])
         normal = v[..., count:]
         squares = np.einsum("...i,...i", normal, normal)
         return total - (squares + normal.shape[2] * np.log(2 * np.pi)) / 2
@@ -155,10 +165,10 @@ class Posterior:
         rate = rates(self.encoder, t[:, :neurons].swapaxes(1, 2))
         logs[:, :neurons] += self.noise.log_likelihood(response[:, None], rate).swapaxes(1, 2)
         for index, source in enumerate(self.drives.sources, neurons):
-            logs[:, index] += np.clip(source.logpdf(t[:, index, :, None]), -1e200, 300)
+            logs[:, index] += _log_density(source, t[:, index])
         cells = width.shape[-1]
         rise = np.sqrt(3) * (logs[..., cells:] - logs[..., :cells])
         logs += np.tile(np.log(width + 1e-300), 2)
         weights, _ = normalise(logs)
         mass = weights[..., :cells] + weights[..., cells:]
-        return Table(edges, mass, np.clip(rise, -_STEEPEST, _STEEPEST)), tau, weights
+        return Table(edges, mass, np.clip(rise, -STEEPEST, STEEPEST)), tau, weights

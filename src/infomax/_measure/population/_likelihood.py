@@ -42,7 +42,7 @@ def paired(noise: Noise, response: Array, rate: Array) -> Array:
 
 
 def pairwise(noise: Noise, rate: Array) -> Callable[[Array], Array]:
-    """Return a function from responses to their log-likelihoods, with a column per row of `rate`."""
+    """Return a function from responses to their log-likelihoods, a column per row of `rate`."""
     neurons = rate.shape[1]
     if isinstance(noise, Counts) and noise.mean(rate.max()) < 1e8:
         terms = np.vstack([noise.natural(rate).T, -noise.log_partition(rate).sum(axis=1)])

@@ -35,7 +35,7 @@ def closed_form(encoder: Encoder, parts: list[Drives]) -> float | None:
 
 
 def gaussian_channel(signal: Array, noise: Array) -> float:
-    """Return I[z; `signal` @ z + `noise` @ η] for standard normal z and η, which may be infinite."""
+    """Return I[z; `signal` @ z + `noise` @ η] for standard normal z and η. It may be infinite."""
     size = np.linalg.norm(noise, axis=1, keepdims=True)
     if signal[size[:, 0] == 0].any():
         return np.inf

@@ -1,17 +1,18 @@
 """A population's information as a result: with its special cases, its errors and its limits."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import entr
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ..._ground.errors import ConvergenceWarning, warn
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Information
 from ...noise import Counts, Gaussian
-from ...stimuli import Discrete, Independent, Samples, Stimulus
+from ...stimuli import Discrete, Samples, Stimulus
+from ...tuning import Function
+from ..neuron.measure import ceiling, falling_short
 from ..neuron.sampled import sampling_error
 from ._choice import along_one_filter, distinct_draws, estimate
 from ._drives import upstream_noise
@@ -38,46 +39,24 @@ def population_information(
     with Progress("Information", progress) as bar:
         goal = Goal(precision and precision * LN2, rng, bar)
         found = _within_limits(encoder, stimulus, method, goal)
-        if isinstance(stimulus, Samples) and stimulus.is_too_few:
-            # They may as well have come from a density, so the bounds allow for that reading too.
-            other = _within_limits(encoder, replace(stimulus, discrete=False), "auto", goal)
-            found = replace(found, upper=max(found.upper, other.upper)).noting(
-                "So few samples cannot show whether other values occur, so the bounds are wide."
-            )
-    bits, error = found.value / LN2, found.error / LN2
-    notes = tuple(dict.fromkeys(samples.reading for _, samples in stimulus.sampled())) + found.notes
-    if bits == np.inf:
-        notes += (
-            "Without noise, a response that varies continuously carries unlimited information.",
-        )
-    converged = precision is None or error <= precision
-    if not converged:
-        cause = (
-            "More samples would narrow it."
-            if stimulus.sampled()
-            else "More would take too long; average several runs with different rng=."
-        )
-        asked = f"not the {precision:.2g} that was asked for"
-        warn(f"The information is known to {error:.2g} bits, {asked}. {cause}", ConvergenceWarning)
-        notes += (cause,)
-    spikes = _mean_count(encoder, stimulus, found, rng)
-    bounds, per_spike = (found.lower / LN2, found.upper / LN2), bits / spikes if spikes else None
-    return Information(bits, error, *bounds, found.method, {}, notes, converged, per_spike)
-
-
-def ceiling(stimulus: Stimulus) -> float:
-    """Return the most that any response could tell of the stimulus."""
-    if isinstance(stimulus, Independent):
-        return sum(map(ceiling, stimulus.sources))
-    parts = [(share, part) for share, part in stimulus.parts() if isinstance(part, Discrete)]
-    if len(parts) < len(stimulus.parts()):
-        return np.inf
-    values = np.vstack([part.values for _, part in parts])
-    mass = Discrete(
-        values, np.concatenate([s * part.probabilities for s, part in parts])
-    ).probabilities
-    most = float(np.log(len(mass)))
-    return most if stimulus.sampled() else min(float(entr(mass).sum()), most)
+    bits, spikes = found.value / LN2, _mean_count(encoder, stimulus, found, rng)
+    readings = dict.fromkeys(samples.reading for _, samples in stimulus.sampled())
+    result = Information(
+        bits,
+        found.error / LN2,
+        found.lower / LN2,
+        found.upper / LN2,
+        found.method,
+        notes=(*readings, *found.notes),
+        bits_per_spike=bits / spikes if spikes else None,
+    )
+    if precision is None or result.error <= precision:
+        return result
+    if stimulus.sampled():
+        return falling_short(result, precision, "More samples would narrow it.")
+    return falling_short(
+        result, precision, "More would take too long; average runs with other rng=."
+    )
 
 
 def _noisy_drives(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
@@ -89,11 +68,29 @@ def _noisy_drives(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array
     )
 
 
+@dataclass(frozen=True)
+class _Extended:
+    function: Callable[[Array], Array]
+
+    def __call__(self, drive: Array) -> Array:
+        return np.nan_to_num(self.function(drive), posinf=1e100, neginf=-1e100)
+
+
+def _defined_everywhere(encoder: Encoder) -> Encoder:
+    """Let a function such as a square root be tried at drives that the stimulus never gives."""
+    curves = [
+        replace(curve, function=_Extended(curve.function)) if isinstance(curve, Function) else curve
+        for curve in encoder.curves
+    ]
+    tuning = curves if isinstance(encoder.tuning, tuple) else curves[0]
+    return Encoder(**encoder._fields() | {"tuning": tuning})
+
+
 def _within_limits(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
     noise, most = encoder.noise, ceiling(stimulus)
     x = distinct_draws(stimulus, _PROBES, goal.rng)
     noise.checked(encoder.activate(_noisy_drives(encoder, x, goal.rng)))
-    drive = x @ encoder.matrix.T + encoder.bias
+    encoder, drive = _defined_everywhere(encoder), x @ encoder.matrix.T + encoder.bias
     constant = not np.ptp(x, axis=0).any() and not stimulus.covariance.any()
     if constant or not most or not encoder.matrix.any():
         return Estimate.exactly(0.0, "closed-form")

@@ -58,7 +58,7 @@ def without_noise(
 
     def stand_in(curves: tuple[Curve, ...], noise: Array) -> Estimate:
         changed = Encoder(**encoder._fields() | {"tuning": curves, "noise": noise})
-        return estimate(changed, stimulus, method, goal)
+        return estimate(changed, stimulus, method, goal).widened(_NEGLIGIBLE**1.5)
 
     # Graded responses tell at most what their noisy drives do, and all of it if the curves invert.
     curves = tuple(Linear() if i in graded else c for i, c in enumerate(encoder.curves))

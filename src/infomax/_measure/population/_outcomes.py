@@ -5,12 +5,14 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Counts, Gaussian, Noise
+from ._factors import curve_points
 from ._likelihood import is_correlated, rates
 from ._nodes import TooFineError, blur
 
 _MOST_NUMBERS = 3e7
 _SPACING = 0.5  # In deviations. The trapezoid rule then integrates a Gaussian mixture to 1e-7.
 _NEGLIGIBLE = 1e-12
+_MOST_POOLED = 64  # Different rates. With more, hardly any two responses say the same.
 
 
 class Outcomes:
@@ -37,13 +39,20 @@ class Outcomes:
             raise TooFineError
         if len(self._values) * len(levels) > room:
             raise TooFineError
-        table = self._unpooled(levels[:: len(levels) // 256 + 1] if len(levels) > 4096 else levels)
-        meaning = table / table.sum(axis=1, keepdims=True)
-        differs = np.abs(np.diff(meaning, axis=0)).max(axis=1) > _NEGLIGIBLE
-        self._starts = np.flatnonzero(np.append(True, differs | (len(levels) > 4096)))
+        self._starts = np.arange(len(self._values))
+        if len(levels) <= _MOST_POOLED:
+            table = self._unpooled(levels)
+            meaning = table / table.sum(axis=1, keepdims=True)
+            differs = np.abs(np.diff(meaning, axis=0)).max(axis=1) > _NEGLIGIBLE
+            self._starts = self._starts[np.append(True, differs)]
 
     def __len__(self) -> int:
         return len(self._starts)
+
+    @property
+    def seconds(self) -> float:
+        """The rough cost of `probabilities` for one rate."""
+        return len(self) * (3e-9 if self._few_levels else 2e-8) + 5e-8
 
     def _unpooled(self, rate: Array) -> Array:
         table = np.exp(np.maximum(self._noise.log_likelihood(self._values[:, None], rate), -70))
@@ -66,6 +75,22 @@ def independent_rates(encoder: Encoder, drive: Array) -> tuple[Noise, Array]:
     return noise, rate
 
 
+def without_flat_ends(encoder: Encoder, drive: Array) -> Array:
+    """Move drives that lie far along a flat end of a curve to one place, to save blurring each."""
+    drive = drive.copy()
+    for index in np.flatnonzero(encoder.drive_noise):
+        noise, column = encoder.noise.neuron(index), drive[:, index]
+        reach = 8 * encoder.drive_noise[index]
+        points = curve_points(encoder, index, column.min() - reach, column.max() + reach)
+        position = noise.stabilise(np.clip(encoder.curves[index](points), *noise.rate_range))
+        first = np.argmax(np.abs(position - position[0]) > 1e-7)
+        last = np.argmax(np.abs(position[::-1] - position[-1]) > 1e-7)
+        np.clip(
+            column, points[max(first - 1, 0)] - reach, points[-max(last, 1)] + reach, out=column
+        )
+    return drive
+
+
 def tables(encoder: Encoder, drive: Array, order: int, most_patterns: float) -> list[Array]:
     """Return each neuron's outcomes × rows of `drive`, with its drive noise averaged out."""
     if is_correlated(encoder.noise) and encoder.drive_noise.any():
@@ -76,7 +101,8 @@ def tables(encoder: Encoder, drive: Array, order: int, most_patterns: float) -> 
         own = noise.neuron(index)
         if sd:
             alone = Encoder(1.0, encoder.curves[index], noise=own, input_noise=sd)
-            noisy, kernel = blur(alone, drive[:, index], order)
+            distinct, which = np.unique(drive[:, index], return_inverse=True)
+            noisy, kernel = blur(alone, distinct, order)
             levels = rates(alone, noisy)
             outcomes = Outcomes(own, levels, room)
         else:
@@ -85,7 +111,7 @@ def tables(encoder: Encoder, drive: Array, order: int, most_patterns: float) -> 
         if room < 0 or patterns > most_patterns:
             raise TooFineError
         found.append(
-            outcomes.probabilities(levels) @ kernel.T
+            (outcomes.probabilities(levels) @ kernel.T)[:, which]
             if sd
             else outcomes.probabilities(rate[:, index])
         )

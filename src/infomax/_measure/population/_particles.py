@@ -74,7 +74,8 @@ class _Path:
         self._posterior, self._fit, self._response, self._offset = posterior, fit, response, offset
         loadings = posterior.matrix @ fit.root.swapaxes(1, 2)
         loadings /= np.maximum(np.linalg.norm(loadings, axis=2, keepdims=True), 1e-200)
-        self._order = _pivots(loadings, np.maximum(fit.misfit, 0) + 1e-3)
+        least = np.linspace(1e-3, 1.1e-3, loadings.shape[1])  # Unequal, so rounding breaks no tie.
+        self._order = _pivots(loadings, np.maximum(fit.misfit, 0) + least)
         chosen = np.take_along_axis(loadings, self._order[..., None], axis=1)
         turn, triangle = np.linalg.qr(chosen.swapaxes(1, 2))
         signs = np.where(np.diagonal(triangle, axis1=1, axis2=2) < 0, -1.0, 1.0)

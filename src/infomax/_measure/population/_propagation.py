@@ -10,10 +10,10 @@ from scipy.linalg import lapack
 
 from ..._ground.checks import Array
 from ...noise import Gaussian
-from ._factors import Posterior, Table
+from ._factors import STEEPEST, Posterior, Table
 from ._likelihood import rates
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 20
 _DAMPING = 0.75
 _SETTLED = 0.05  # The summed squared mismatch of the moments, which is about twice the nats lost.
 _SHARPEST = 1e13  # Precision, relative to the prior's, beyond which rounding takes over.
@@ -69,7 +69,13 @@ def propagate(
             response[rows], landmarks[rows], offset[rows] + centre, sd, pull, rest
         )
         first = np.vecdot(weights, tau)
-        second = np.maximum(np.vecdot(weights, (tau - first[..., None]) ** 2), 1e-14)
+        # Mass in a cell too steep for its two points is known only to within that cell.
+        unresolved = np.vecdot(
+            table.mass * (np.abs(table.rise) == STEEPEST), np.diff(table.edges) ** 2
+        )
+        second = np.maximum(
+            np.vecdot(weights, (tau - first[..., None]) ** 2), unresolved / 16 + 1e-14
+        )
         wanted = np.clip((1 / second - rest) / variance, least, most)
         sharpness = rest + wanted * variance
         wanted_shift = wanted * centre + (sharpness * first - pull) / sd

@@ -64,27 +64,35 @@ def simulated(
         raise TooFineError
     target = max(goal.error(bits) - rule_error, rule_error)
     count, done, total, squares = min(4000, affordable), 0, 0.0, 0.0
-    visits = gains = np.zeros(1)
+    weights = channel.mass if channel.kernel is None else channel.prior
+    visits, gains = np.zeros((2, len(weights)))
     while True:
         values = np.empty(count)
         for rows, logs in channel.simulate(channel.stratified(count, goal.rng), goal.rng):
-            posterior, log_ratio = channel.posterior(logs)
-            visits = visits + posterior.sum(axis=0)
-            posterior *= log_ratio
-            values[rows], gains = posterior.sum(axis=1), gains + posterior.sum(axis=0)
+            ratio = channel.ratios(logs)
+            ratio = ratio if channel.kernel is None else channel.at_stimuli(ratio)
+            gain = np.log(ratio)
+            gain *= ratio
+            values[rows] = gain @ weights
+            visits, gains = visits + ratio.sum(axis=0), gains + gain.sum(axis=0)
         # Neighbours come from neighbouring strata, so their differences show the variance.
         done, total = done + count, total + values.sum()
         squares += np.sum(np.diff(values) ** 2) / 2
         # An outcome too rare to have been drawn yet can still hold a few nats / done.
         error = margin(squares / done**2, done) + 10 / done
         goal.bar.update(0, f"{done:,} trials, ± {error / np.log(2):.2g} bits")
-        if error <= target or done > 0.9 * affordable:
+        if (
+            goal.is_done(error + rule_error, bits, done * channel.seconds)
+            or done > 0.9 * affordable
+        ):
             break
         needed = done * (1.15 * (error / target) ** 2 - 1)
-        count = int(min(needed, 8 * done, affordable - done, 1e6))
-    each = gains / (visits + 1e-300)
-    pointwise = each[channel.column] if channel.kernel is None else each
-    divergences = Divergences(drive, channel.prior, pointwise)
+        count = int(min(max(needed, done / 8), 8 * done, affordable - done, 1e6))
+    # The mean ratio is 1 at a stimulus whose responses were simulated often enough to judge it.
+    visits, gains = (v[channel.column] if channel.kernel is None else v for v in (visits, gains))
+    seen = visits >= min(0.5 * done, visits.max())
+    prior = channel.prior[seen] / channel.prior[seen].sum()
+    divergences = Divergences(drive[seen], prior, gains[seen] / visits[seen])
     return _estimate(total / done, error + rule_error, channel, divergences)
 
 

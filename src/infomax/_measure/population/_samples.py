@@ -4,6 +4,7 @@ Each method gives a bound on one side or both, sampling error included, and the 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from ._contrast import contrast
 from ._drives import Draws, Drives, draw
 from ._estimate import Estimate, Goal, mean_and_margin
 from ._mixture import fit_mixture
-from ._trials import Controls, Experiment, Sketch, Trials, against, controlled, safeguarded
+from ._trials import Controls, Experiment, Sketch, Trials, against, blend, controlled, tamed
 
 MOST_SAMPLES = 2**16
 _PARTICLES = 32
 _PILOT = 200
+_CONTRAST_SECONDS = 0.8
 _MOST_REPEATS = 16
 
 
@@ -39,8 +41,10 @@ def from_samples(
     """Bound the information. `ceiling` gives a further upper bound, at some cost."""
     x = samples[goal.rng.permutation(len(samples))]
     study = _Study(encoder, x, goal)
-    lowers, uppers = ([bound] for bound in study.by_neighbours())
-    resolved = uppers[0].mean - lowers[0].mean < 1
+    near = study.by_neighbours()
+    lowers, uppers, resolved = [near[0]], [near[1]], near[1].mean - near[0].mean < 1
+    if not resolved and not log_density:  # The samples set the limit, so more work would be vain.
+        study.goal = goal = replace(goal, precision=None)
 
     def best() -> tuple[Bound, Bound]:
         return max(lowers, key=lambda b: b.mean - b.margin), min(uppers, key=sum)
@@ -51,8 +55,8 @@ def from_samples(
         return high.mean - low.mean > max(goal.error(0.02), min(low.margin, high.margin))
 
     if unsettled() and study.experiment.noise.size:
-        terms = contrast(study.experiment, study.drive, goal.seconds / 5)
-        lowers.append(Bound(*mean_and_margin(safeguarded(terms, 0))))
+        terms = contrast(study.experiment, study.drive, _CONTRAST_SECONDS)
+        lowers.append(Bound(*mean_and_margin(blend(terms, 0))))
     smooth = None
     if unsettled() and len(x) >= 8:
         smooth, modelled = study.by_model(log_density)
@@ -66,18 +70,18 @@ def from_samples(
     value, notes = (low.mean + high.mean) / 2, []
     if low is smooth and not resolved and not log_density:
         value = low.mean  # The responses resolve all that the model misses.
-    elif low is not smooth and low.mean > np.log(len(x)) - 1.5:
-        value = high.mean  # The lower bound has run into its limit, so it says nothing more.
+    elif low is not smooth and high is not near[1]:
+        value = high.mean  # Here it is the lower bound that is loose.
     lower, upper = sorted([low.mean - low.margin, high.mean + high.margin])
     if low is smooth and not log_density:
         notes.append("The lower bound takes the density to be smooth between the samples.")
     elif high.mean - low.mean > max(0.1, 0.02 * value):
         notes.append(
-            f"The bounds are wide because {len(x):,} samples cannot show more than "
-            f"{np.log2(len(x)):.1f} bits, and settle only values well below that. "
-            "The upper bound comes from a model; more samples, or a distribution, would narrow them."
-            if low is not smooth
-            else "The bounds are as far apart as the stimulus is from a mixture of Gaussians."
+            "The bounds are as far apart as the stimulus is from a mixture of Gaussians."
+            if low is smooth
+            else f"The bounds are wide because {len(x):,} samples cannot show more than "
+            f"{np.log2(len(x)):.1f} bits, and settle only values well below that. The estimate and "
+            "the upper bound come from a model, and may be far too high."
         )
     value = float(np.clip(value if np.isfinite(value) else low.mean, lower, upper))
     return Estimate(value, lower, upper, "monte-carlo", high.mean - low.mean, tuple(notes))
@@ -87,7 +91,7 @@ class _Study:
     """Trials on the first of the samples `x`, which are in random order."""
 
     def __init__(self, encoder: Encoder, x: Array, goal: Goal) -> None:
-        self._encoder, self._x, self._goal = encoder, x, goal
+        self._encoder, self._x, self.goal = encoder, x, goal
         self.drive = x @ encoder.matrix.T + encoder.bias
         self._typical = self.drive[goal.rng.integers(len(x), size=2048 + 8 * encoder.n_neurons)]
         self.experiment = Experiment(encoder, self._typical, goal.rng)
@@ -96,8 +100,9 @@ class _Study:
     def redundancy(self) -> float:
         """Return roughly how far the sum of the neurons' own informations overstates the truth."""
         response = self.experiment.present(self._typical).response
-        correlation = np.atleast_2d(np.corrcoef(response[:, np.ptp(response, axis=0) > 0].T))
-        return float(-np.linalg.slogdet(correlation)[1] / 2)
+        varying = response[:, np.ptp(response, axis=0) > 0]
+        standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+        return float(-np.linalg.slogdet(standard.T @ standard / len(standard))[1] / 2)
 
     def _present(self, wanted: float, available: int) -> tuple[Array, Trials]:
         """Run about `wanted` trials, repeating the samples if there are too few."""
@@ -113,29 +118,32 @@ class _Study:
         def by_sample(rows: Array, values: Array) -> Array:
             return values.reshape(-1, rows[-1] + 1, *values.shape[1:]).mean(axis=0)
 
-        controls = by_sample(rows, self._controls.of(trials, log_density[rows]))
         everyone, cheap = self._present(min(8 * len(rows) + 8000, 2e5), len(log_density))
-        reference = by_sample(everyone, self._controls.of(cheap, log_density[everyone]))
+        controls, reference = tamed(
+            self._controls.of(trials, log_density[rows]),
+            self._controls.of(cheap, log_density[everyone]),
+        )
+        controls, reference = by_sample(rows, controls), by_sample(everyone, reference)
         return lambda values: Bound(*controlled(by_sample(rows, values), controls, reference))
 
     def _wanted(self, cost: float, share: float) -> float:
-        needed = 8 / self._goal.error(0.015) ** 2
-        return max(min(share * self._goal.seconds / cost, needed), 64)
+        needed = 8 / self.goal.error(0.015) ** 2
+        return max(min(share * self.goal.seconds / cost, needed), 64)
 
     def by_neighbours(self) -> tuple[Bound, Bound]:
         """Take p(n) from the other samples, with and without the one that was shown."""
         experiment, count = self.experiment, len(self.drive)
         bank = experiment.blur(self.drive)
-        cost = experiment.seconds([], _PARTICLES) + count * (4e-9 + 1e-10 * bank.shape[1])
+        cost = experiment.seconds([], _PARTICLES, count)
         wanted = self._wanted(cost, 0.4)
         for size in (min(_PILOT, wanted), wanted):
             rows, trials = self._present(size, count)
             given_low, given_high = experiment.given_stimulus(trials, _PARTICLES)
-            low, high = against(self._encoder, bank, trials, rows)
+            low, high, _ = against(self._encoder, bank, trials, rows)
             if np.mean(high - low) > 1:
                 break
         average = self._averager(rows, trials, np.zeros(count))
-        lower, upper = average(safeguarded(given_low - high, 0)), average(given_high - low)
+        lower, upper = average(blend(given_low - high, 0)), average(given_high - low)
         # A sample so far out that no other explains it may not have been among the trials.
         return lower, Bound(upper.mean, upper.margin + 3 / (rows[-1] + 1))
 
@@ -145,7 +153,7 @@ class _Study:
         That overstates the information by at most KL(p(x) ‖ q(x)), which gives a lower bound too
         where the density is known, or in up to two dimensions.
         """
-        experiment, rng, held = self.experiment, self._goal.rng, len(self.drive) // 2
+        experiment, rng, held = self.experiment, self.goal.rng, len(self.drive) // 2
         white, centre, to_drives, log_volume = self._whiten(held, log_density is not None)
         model = fit_mixture(white[held:], rng)
         parts = [
@@ -162,22 +170,22 @@ class _Study:
         elif white.shape[1] <= 2:
             misfit = _misfit(white, log_model)
 
-        rows, trials = self._present(self._wanted(experiment.seconds(parts, _PARTICLES), 0.6), held)
+        rows, trials = self._present(
+            self._wanted(experiment.seconds(parts, _PARTICLES, len(self.drive)), 0.6), held
+        )
         origin = (belonging[rows].cumsum(axis=1)[:, :-1] < rng.random((len(rows), 1))).sum(axis=1)
         cause = (
             Draws(trials.drive, origin, trials.drive[:, :0], log_model[rows]) if misfit else None
         )
         given_low, given_high = experiment.given_stimulus(trials, _PARTICLES)
         low, high = experiment.under(parts, sketches, trials, cause, _PARTICLES)
-        nearby = against(self._encoder, experiment.blur(self.drive[: 2**14]), trials, rows % 2**14)[
-            0
-        ]
-        blends = [np.logaddexp(low + np.log1p(-w), nearby + np.log(w)) for w in (1e-4, 0.3, 0.9)]
+        nearby = against(self._encoder, experiment.blur(self.drive), trials, rows)[0]
+        blends = [blend(low, nearby, w) for w in (1e-4, 0.3, 0.9)]
         average = self._averager(rows, trials, log_model)
         upper = average(given_high - max(blends, key=np.mean))
         if misfit is None:
             return None, upper
-        lower = average(safeguarded(given_low - high, 0))
+        lower = average(blend(given_low - high, 0))
         return Bound(lower.mean - misfit.mean, float(np.hypot(lower.margin, misfit.margin))), upper
 
     def _whiten(self, held: int, whole: bool) -> tuple[Array, Array, Array, float]:

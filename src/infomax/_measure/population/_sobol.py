@@ -44,17 +44,18 @@ def over_patterns(encoder: Encoder, parts: list[Drives], goal: Goal) -> Estimate
     if encoder.n_neurons > _MOST_NEURONS:
         raise TooFineError
     noise, rng = upstream_noise(encoder), goal.rng
-    pilot = _points([part.blurred(2 * noise) for part in parts], 12, rng).drive
+    pilot = _points([part.blurred(noise) for part in parts], 12, rng).drive
+    pilot = np.vstack([pilot, 1.5 * pilot - 0.5 * np.median(pilot, axis=0)])  # To cover the tails.
     alone, rate = independent_rates(encoder, pilot)
     outcomes = [Outcomes(alone.neuron(i), column, 4e6) for i, column in enumerate(rate.T)]
     patterns = float(np.prod([float(len(each)) for each in outcomes]))
-    per_point = 2e-8 * (sum(map(len, outcomes)) + 2 * np.sqrt(patterns)) + 6e-11 * patterns
+    per_point = sum(each.seconds for each in outcomes) + 1e-8 * patterns**0.5 + 6e-11 * patterns
 
     best, spent = None, 0.0
     for level in range(12):
-        outer, inner = (7 + level, 6 + level) if noise.size else (9 + 2 * level, 0)
+        outer, inner = (7 + level, 6 + level) if noise.size else (11 + level, 0)
         spent += _REPEATS * 2**outer * (2**inner * per_point + bool(inner) * 4e-8 * patterns)
-        if spent > goal.seconds / 2 or patterns > 4e6:
+        if spent > goal.seconds / 3 or patterns > 4e6:
             break
         repeats = [
             _entropies(encoder, outcomes, _points(parts, outer, rng), noise, inner, rng)
@@ -65,9 +66,10 @@ def over_patterns(encoder: Encoder, parts: list[Drives], goal: Goal) -> Estimate
         # The entropy of an estimated distribution is too low, by more for fewer points.
         pooling = entr(marginals.mean(axis=0)).sum() - entr(marginals).sum(axis=1).mean()
         halving = np.mean(given - given_by_half)
-        error = margin(each.var(ddof=1) / _REPEATS, _REPEATS) + pooling + halving + 1e-6
+        error = margin(each.var(ddof=1) / _REPEATS, _REPEATS) + pooling + halving
+        error += 10 / (_REPEATS * 2 ** (outer + inner))  # For what lies between the points.
         best = Estimate.exactly(each.mean() + pooling - halving / 2, "quadrature").widened(error)
-        if error <= goal.error(0.002 if inner else 0.0005):
+        if goal.is_done(error, 0.003 if inner else 0.001, spent):
             break
     if best is None:
         raise TooFineError
@@ -114,19 +116,22 @@ def _entropy(probabilities: Array) -> Array:
 
 def on_plane(encoder: Encoder, parts: list[Drives], goal: Goal) -> Estimate:
     """Integrate over two dimensions for simulated responses, without upstream noise."""
-    for power in (10, 12, 14):
+    for power in range(10, 15):
         sets = [_points(parts, power, goal.rng) for _ in range(2)]
         drive = np.vstack([each.drive for each in sets])
         prior = np.concatenate([each.prior for each in sets]) / 2
         channel = Channel(encoder, Nodes(prior, drive), _ORDER)
         # Fine enough nodes leave the response unable to tell from which set its stimulus came.
-        in_first = channel.pooled(prior * (np.arange(len(prior)) < len(prior) / 2)) / channel.mass
+        in_first = channel.pooled(prior * (np.arange(len(prior)) < len(prior) / 2))
         told = np.full(500, np.log(2))
         for rows, logs in channel.simulate(channel.stratified(len(told), goal.rng), goal.rng):
-            chance = np.minimum(channel.posterior(logs)[0] @ in_first, 1)
+            chance = np.minimum(channel.ratios(logs) @ in_first, 1)
             told[rows] -= entr(chance) + entr(1 - chance)
-        if 3 * told.mean() <= goal.error(0.01) / 2:
-            return simulated(channel, drive, goal, 3 * told.mean(), bits=0.01)
-        if told.mean() > 0.1 / 4 ** ((power - 12) / 2):
+        lost = max(told.mean(), 0)  # Also what doubling the nodes gained, and about what is left.
+        if 4 * lost <= goal.error(0.02):
+            return simulated(channel, drive, goal, 1.5 * lost, bits=0.01 + 2 * lost).widened(
+                0, lost
+            )
+        if 4 * lost > goal.error(0.02) * 2 ** (15 - power):
             break
     raise TooFineError

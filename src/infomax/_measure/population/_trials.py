@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaln
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
@@ -45,12 +46,17 @@ class Experiment:
         response = noise.sample(rate, self.rng).astype(float)
         return Trials(drive, noisy, response, paired(noise, response, rate))
 
-    def seconds(self, parts: list[Drives], particles: int) -> float:
-        """Return the rough cost per trial of `given_stimulus` and `under` together."""
+    def seconds(self, parts: list[Drives], particles: int, bank: int) -> float:
+        """Return the rough cost per trial of `given_stimulus`, `under` and `against` together."""
         own = Drives(1, self.encoder.bias, self.noise, self.noise[:, :0])
         costs = [_particles.seconds(part, self.inverse, particles) for part in [own, *parts]]
         tried = min(1, _TRIED_PARTS / max(len(parts), 1))
-        return costs[0] * bool(self.noise.size) + tried * sum(costs[1:]) + 1e-6
+        return (
+            costs[0] * bool(self.noise.size)
+            + tried * sum(costs[1:])
+            + bank * (4e-9 + 8e-11 * self.encoder.n_neurons)
+            + 1e-6
+        )
 
     def given_stimulus(self, trials: Trials, particles: int) -> tuple[Array, Array]:
         """Estimate log p(response | x)."""
@@ -102,47 +108,55 @@ class Experiment:
                 )
             )
         low[~tried] = -np.inf
-        return safeguarded(normalise(low)[1], crude), normalise(high)[1]
+        return blend(normalise(low)[1], crude), normalise(high)[1]
 
 
-def safeguarded(log_estimate: Array, log_crude: Array | float) -> Array:
-    """Mix a little of another probability into one, which leaves a bound built on it valid."""
-    return np.logaddexp(log_estimate + np.log1p(-_SAFETY), log_crude + np.log(_SAFETY))
+def blend(log_first: Array, log_second: Array | float, weight: Array | float = _SAFETY) -> Array:
+    """Mix some of a second probability into the first, which leaves a bound built on it valid."""
+    return np.logaddexp(log_first + np.log1p(-weight), log_second + np.log(weight))
 
 
 class Sketch:
-    """A Gaussian fitted to responses: a crude probability that is never far too small."""
+    """A Student t fitted to responses: a crude probability that is never far too small."""
 
     def __init__(self, experiment: Experiment, drive: Array) -> None:
         noise, rate = experiment.encoder.noise, rates(experiment.encoder, experiment.blur(drive))
         response = noise.sample(rate, experiment.rng)
-        # With a variance of at least 1, a Gaussian density sums to 1 over the whole numbers too.
+        # With a variance of at least 1, such a density sums to 1 over the whole numbers too.
         floor = 1 if isinstance(noise, Counts) else noise.variance(rate).mean(axis=0) * 0.02
         self._mean = response.mean(axis=0)
         centred = response - self._mean
         covariance = centred.T @ centred / len(centred)
         factor = np.linalg.cholesky(covariance + np.diag(floor + 1e-10 * np.diag(covariance)))
         self._whitener = np.linalg.inv(factor).T
-        self._volume = np.log(np.sqrt(2 * np.pi) * np.diag(factor)).sum()
+        self._freedom = 20 + 4 * len(factor)
+        self._power = (self._freedom + len(factor)) / 2
+        self._peak = gammaln(self._power) - gammaln(self._freedom / 2)
+        self._peak -= np.log(np.sqrt(np.pi * self._freedom) * np.diag(factor)).sum()
 
     def log_density(self, response: Array) -> Array:
         white = (response - self._mean) @ self._whitener
-        return -np.vecdot(white, white) / 2 - self._volume
+        return self._peak - self._power * np.log1p(np.vecdot(white, white) / self._freedom)
 
 
 def against(
     encoder: Encoder, bank: Array, trials: Trials, own: Array | None = None
-) -> tuple[Array, Array]:
-    """Estimate log p(response) from a `bank` of noisy drives, without each trial's `own` row."""
+) -> tuple[Array, Array, Array]:
+    """Estimate log p(response) from a `bank` of noisy drives, without each trial's `own` row.
+
+    The third array says on how many of the drives each estimate rests, in effect.
+    """
     log_likelihoods = pairwise(encoder.noise, rates(encoder, bank))
-    total = np.empty(len(trials.response))
-    for rows in blocks(len(total), len(bank) / 4):
+    total, support = np.empty((2, len(trials.response)))
+    for rows in blocks(len(total), min(2 * len(bank), 8192)):
         logs = log_likelihoods(trials.response[rows])
         if own is not None:
             logs[np.arange(len(logs)), own[rows]] = -np.inf
-        total[rows] = normalise(logs)[1]
+        shares, total[rows] = normalise(logs)
+        support[rows] = 1 / np.vecdot(shares, shares)
     others = len(bank) - (own is not None)
-    return total - np.log(others), np.logaddexp(total, trials.log_likelihood) - np.log(others + 1)
+    high = np.logaddexp(total, trials.log_likelihood) - np.log(others + 1)
+    return total - np.log(others), high, support
 
 
 class Controls:
@@ -168,17 +182,22 @@ class Controls:
         return np.column_stack(columns)
 
 
+def tamed(controls: Array, reference: Array) -> tuple[Array, Array]:
+    """Clip both alike, so that heavy tails cannot upset a regression."""
+    low, high = np.percentile(reference[:4096], [0.2, 99.8], axis=0)
+    return np.clip(controls, low, high), np.clip(reference, low, high)
+
+
 def controlled(values: Array, controls: Array, reference: Array) -> tuple[float, float]:
     """Return a mean and its margin, corrected by regression on controls of well-known mean."""
     count, spent = len(values), controls.shape[1] + 1
     if count < 8 * spent:
         return mean_and_margin(values)
-    low, high = np.percentile(reference[:4096], [0.2, 99.8], axis=0)  # Tames heavy tails.
-    reference = np.clip(reference, low, high)
     centre, scale = reference.mean(axis=0), reference.std(axis=0)
     scale[scale <= 1e-9 * np.abs(centre)] = np.inf
-    design = np.column_stack([np.ones(count), (np.clip(controls, low, high) - centre) / scale])
+    design = np.column_stack([np.ones(count), (controls - centre) / scale])
     fit = np.linalg.lstsq(design, values, rcond=1e-6)[0]
     residual = np.sum((values - design @ fit) ** 2) / (count - spent) / (count - 2 * spent)
     explained = np.var((reference - centre) / scale @ fit[1:]) / len(reference)
-    return float(fit[0]), margin(residual + explained, count - spent)
+    # Trials too rare to have been drawn yet can still hold a few nats / count.
+    return float(fit[0]), margin(residual + explained, count - spent) + 2 / count
