@@ -11,13 +11,14 @@ from infomax import Encoder, noise, stimuli, tuning
 from tests.reference_information import CASES
 
 NORMAL = stats.norm()
+LN2 = np.log(2)
 H_NOISE = 0.5 * np.log(2 * np.pi * np.e)
 
 
 def assert_exact(info, nats, slack=0.0):
     assert info.converged
     assert info.error < 1e-7
-    assert abs(info.nats - nats) <= info.error * np.log(2) + slack
+    assert abs(info.nats - nats) <= info.error * LN2 + slack
     assert info.lower <= info.bits <= info.upper
 
 
@@ -187,6 +188,20 @@ def test_faint_drive_noise_at_an_unknown_jump():
     on, overall = special.ndtr((x - 0.3) / 1e-3), NORMAL.sf(0.3 / np.hypot(1, 1e-3))
     wasted = (special.entr(on) + special.entr(1 - on)) @ (weights * NORMAL.pdf(x))
     assert_exact(im.information(own, NORMAL), stats.bernoulli(overall).entropy() - wasted)
+
+
+def test_a_narrow_feature_of_an_own_function_under_wide_drive_noise():
+    box = tuning.Staircase([0.36, 0.38], [0, 1, 0])
+    own, known = (Encoder(1, f, noise=0.01, drive_noise=0.5) for f in (lambda u: box(u), box))
+    assert_same(im.information(own, NORMAL), im.information(known, NORMAL))
+
+
+def test_what_rounding_hides():
+    assert im.information(Encoder(1e-20, noise=0.1, bias=1), stats.laplace()).bits == 0
+    values = stimuli.Discrete([1, 2, 3])
+    faint = im.information(Encoder(1, noise=0.1, input_noise=1e-20), values)
+    assert_same(faint, im.information(Encoder(1, noise=0.1), values))
+    assert_exact(im.information(Encoder(1e200, "linear", noise=1), stats.norm(0, 1e-200)), LN2 / 2)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@ import pytest
 from scipy import stats
 
 from infomax import InputError, stimuli
-from infomax._ground.panels import integrate
 from infomax._measure.neuron.average import expectation
 from infomax.stimuli import (
     Discrete,
@@ -93,9 +92,9 @@ def test_a_histogram_leaves_gaps_empty():
     assert found.cdf(np.array(99)) == found.cdf(np.array(2))
 
 
-def test_integrate_finds_a_jump_beside_an_edge():
-    value, error = integrate(lambda x: np.exp(x) * (x > 1e-5), np.array([0.0, 1.0]))
-    assert abs(value - (np.e - np.exp(1e-5))) <= error < 1e-10
+def test_an_expectation_finds_a_jump_beside_an_edge():
+    value, error = expectation(as_stimulus(stats.uniform()), lambda x: np.exp(x) * (x > 0.500001))
+    assert abs(value - (np.e - np.exp(0.500001))) <= error < 1e-9
 
 
 @pytest.mark.parametrize(

@@ -100,19 +100,6 @@ def _divide(panels: Panels, far_off: Array, layer: float) -> Panels:
     return pieces.take(pieces.width > 0)
 
 
-def integrate(
-    function: Callable[[Array], Array], edges: Array, tol: float = 1e-12
-) -> tuple[float, float]:
-    """Return the integral of a vectorised function across `edges`, and its error."""
-
-    def assess(panels: Panels) -> tuple[Array, ...]:
-        values = function(panels.nodes()) * panels.width[:, None]
-        return roughness(values), 100 * EPS * np.abs(values).max(axis=1), values @ WEIGHTS
-
-    _, error, (parts,) = refine(assess, Panels.between(edges), tol)
-    return float(parts.sum()), float(error.sum())
-
-
 def ranges(start: Array, stop: Array, most: int) -> Iterator[tuple[Array, Array]]:
     """Yield each i with every j in `start[i]`:`stop[i]`, as two arrays of about `most` entries."""
     counts = stop - start

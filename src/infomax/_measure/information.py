@@ -77,8 +77,8 @@ def information(
     if precision is not None:
         precision = checks.positive(precision, "precision")
     result = _true_information(encoder, law, method, precision, generator, progress)
-    if isinstance(law, Samples) and law.other_reading:
-        other = _true_information(encoder, law.other_reading, "auto", None, generator)
+    if reread := _other_reading(encoder, law):
+        other = _true_information(encoder, reread, "auto", None, generator)
         if not result.lower <= other.bits <= result.upper or other.error > 2 * result.error:
             lower, upper = min(result.lower, other.lower), max(result.upper, other.upper)
             error = max(result.bits - lower, upper - result.bits)
@@ -105,6 +105,15 @@ def _true_information(
     return population_information(
         encoder, law, method=method, precision=precision, rng=rng, progress=progress
     )
+
+
+def _other_reading(encoder: Encoder, law: Stimulus) -> Samples | None:
+    """Return samples read the other way, if the rule's choice for what is encoded is in doubt."""
+    if not isinstance(law, Samples):
+        return None
+    seen = law.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
+    other = seen.other_reading if isinstance(seen, Samples) else None
+    return other and replace(law, discrete=other.discrete)
 
 
 def _noting(result: Information, note: str) -> Information:

@@ -73,12 +73,6 @@ class Samples(Stimulus):
         tied = count - self.n_unrepeated >= _TIED_SHARE * count
         return count < _FEWEST or (tied and 2 * self.n_unrepeated <= distinct)
 
-    @property
-    def is_too_few(self) -> bool:
-        """Whether they are read as discrete only because they are too few for a density."""
-        few = len(self.values) < _FEWEST and self.n_unrepeated > 0
-        return few and self.discrete is None
-
     @cached_property
     def other_reading(self) -> "Samples | None":
         """The same samples read the other way, if the rule's choice is in doubt."""

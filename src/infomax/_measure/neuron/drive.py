@@ -10,8 +10,6 @@ from ...noise import Gaussian as GaussianNoise
 from ...stimuli import Discrete, Gaussian, Independent, Mixture, Piecewise, Stimulus
 from ...stimuli._scalar import Affine
 from ...tuning import Linear
-from .average import expectation as expectation
-from .average import quadrature_rule as quadrature_rule
 from .channel import Channel
 from .rates import rates_of
 from .response import Response

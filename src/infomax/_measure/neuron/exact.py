@@ -64,7 +64,7 @@ class Neuron:
 
     def _wasted_at(self, drives: Array) -> tuple[Array, Array]:
         noise = _DriveNoise(np.zeros(1), np.array(self.sd**2))
-        tol = 30 * self.tol
+        tol = 100 * self.tol
         rates = rates_of(noise, self.curve, self.channel, tol, drives, self._features)
         return transmitted(Response(rates, self.channel), tol)
 
@@ -90,10 +90,12 @@ class Neuron:
             return mass * roughness(values) + inner, 4 * inner, values @ TO_LEGENDRE
 
         # The function is smooth on the scale of the noise, and changes only where the curve does.
-        step = 6 * self.sd
-        seeds = np.round(self.response.rates.edges / step) * step
+        # Where the curve needed fine panels, its nodes start about one deviation apart.
+        step, cuts = 24 * self.sd, np.unique(self.response.rates.edges)
+        fine = np.r_[cuts[:-1][np.diff(cuts) < step], self.curve.breaks] / step
+        seeds = step * np.r_[np.round(cuts[::3] / step), np.floor(fine - 0.2), np.ceil(fine + 0.2)]
         edges = np.r_[marks[[0, -1]], np.clip(seeds, marks[0], marks[-1])]
-        panels, error, (series,) = refine(assess, Panels.between(edges), 30 * self.tol, 2000)
+        panels, error, (series,) = refine(assess, Panels.between(edges), 200 * self.tol, 2000)
         order = np.argsort(panels.low)
         panels, series = panels.take(order), series[order].T
 

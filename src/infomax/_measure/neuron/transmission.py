@@ -77,6 +77,12 @@ def _split_counts(response: Response, panels: Panels) -> tuple[Array, Array, Pan
     if most <= _SUMMED or top <= 2 * _SUMMED:
         return at, 1 / channel.spacing(at), panels.take(slice(0))
     ends = channel.locate(np.clip([least, most], _INTEGRATED, top - _INTEGRATED))
+    blend = channel.locate(np.linspace(_INTEGRATED, _SUMMED, 4))  # Where the shares change.
+    groups = np.unique(panels.group)
+    panels = Panels.between(
+        np.r_[panels.low, panels.high, np.tile(blend, len(groups))],
+        np.r_[panels.group, panels.group, np.repeat(groups, len(blend))],
+    )
     weights = (1 - _integrated_share(channel, at)) / channel.spacing(at)
     return at, weights, panels.within(*ends)
 
