@@ -115,6 +115,35 @@ def test_units_and_useless_inputs_do_not_matter():
     )
 
 
+def test_a_falling_neuron_and_its_optimum_share_one_drive():
+    x, counts = record(im.Encoder(-2, NEURON.tuning, noise=Poisson()), 2000)
+    result = im.efficiency(x, counts)
+    assert result.encoder.weights == result.optimum.encoder.weights == pytest.approx(-1, abs=0.05)
+    assert result.optimum.encoder.rate([3, -3]) == pytest.approx([0, result.max_rate])
+
+
+def test_sparse_tails_of_a_wavy_curve_do_not_fake_a_peak():
+    result = im.efficiency(*record(im.Encoder(6, np.sin, noise=0.2), 20_000))
+    assert (result.min_rate, result.max_rate) == pytest.approx((-1, 1), abs=0.05)
+
+
+def test_a_noiseless_switch_carries_its_bit():
+    on = np.random.default_rng(0).integers(2, size=2000)
+    assert im.efficiency(on, on).information.bits == pytest.approx(1, abs=0.01)
+
+
+def test_whole_readings_far_from_zero_are_not_counts():
+    x, volts = record(im.Encoder(2, Logistic(amplitude=40, baseline=1000), noise=2), 2000)
+    assert im.efficiency(x, volts.round()).encoder.noise.sd == pytest.approx(2, rel=0.1)
+
+
+def test_a_wild_response_is_pointed_out():
+    x, counts = record(trials=2000)
+    counts[7] = 500
+    with pytest.warns(im.DataWarning, match="Response 7 is 500"):
+        im.efficiency(x, counts)
+
+
 def test_the_result_repeats_and_saves(tmp_path):
     result = im.efficiency(*record(trials=500))
     im.save(result, tmp_path / "fit.npz")

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 import infomax as im
 from infomax.stimuli import Gaussian, Independent
 from infomax.tuning import Polynomial
+from tests.reference_information import CASES
 
 LN2 = np.log(2)
 METHODS = ["small-noise", "second-order", "peaked"]
@@ -16,34 +17,30 @@ NORMAL, UNIT = stats.norm(), stats.uniform()
 NARROW = stats.norm(0, 0.1)
 
 
-def cubic(slope):
-    return Polynomial([0, slope, 0, 1])
-
-
-# Stimulus, curve, A, B, and in nats the exact, small-noise and peaked values.
-ROWS = [
-    (stats.norm(1, 0.2), "logistic", 1, 0.0001, 5.96653224014, 5.96652886626, 5.96651460718),
-    (stats.norm(1, 0.1), "logistic", 1, 0.0001, 5.27927973952, 5.27926666985, 5.27926578461),
-    (stats.norm(1, 0.05), "logistic", 1, 1e-05, 6.8901788605, 6.89017834178, 6.89017828655),
-    (NORMAL, "logistic", 1, 0.01, 2.99527898944, 2.99305181929, 2.96887582487),
-    (NORMAL, "logistic", 1, 0.1, 0.825484076481, 0.690466726299, 0.666290731874),
-    (NORMAL, "logistic", 1, 1, 0.0212322134125, -1.61211836669, -1.63629436112),
-    (NORMAL, "logistic", 10, 0.01, 1.96445734595, -1.20087078336, -19.4785390821),
-    (NORMAL, "logistic", 100, 0.01, 0.893308865479, -70.5912388725, -2492.17595399),
-    (NARROW, cubic(1), 1, 0.0001, 6.93652312733, 6.9365226526, 6.93775527898),
-    (NARROW, cubic(0.1), 1, 0.0001, 4.82945663259, 4.82941770271, 4.90517018599),
-    (NARROW, cubic(0.01), 1, 0.0001, 3.31378168617, 3.30991684488, 5.30258509299),
-    (NARROW, cubic(0.001), 1, 0.0001, 2.68416549417, 2.55751604676, 30),
-    (NARROW, cubic(0.0001), 1, 0.0001, 2.58849314147, 2.27230004146, 297.697414907),
-    (NORMAL, "bump", 1, 0.0001, 7.39651440786, 8.07515894925 - LN2, None),
-    (NORMAL, "bump", 1, 0.05, 1.50616502956, 1.86055085082 - LN2, None),
-    (NORMAL, "rectifier", 1, 0.1, 1.30672584111, None, None),
-    (NORMAL, "rectifier", 1, 0.001, 3.79293505685, None, None),
-    (stats.laplace(), "softplus", 2, 0.2, 1.60801971577, 1.31285023299, None),
-    (stats.laplace(), "logistic", 1.5, 0.02, 2.5390589296, 2.46409803242, None),
-    (stats.lognorm(1), "naka_rushton", 1, 0.03, 2.14051487248, 2.06427630178, None),
-    (UNIT, "linear", 1, 0.1, 1.0642860169, 0.883646559789, None),
-    (UNIT, "linear", 1, 0.001, 5.49062314035, 5.48881674578, None),
+# The small-noise and peaked values, in nats, of each reference case with Gaussian noise.
+FORMULAS = [
+    (5.96652886626, 5.96651460718),
+    (5.27926666985, 5.27926578461),
+    (6.89017834178, 6.89017828655),
+    (2.99305181929, 2.96887582487),
+    (0.690466726299, 0.666290731874),
+    (-1.61211836669, -1.63629436112),
+    (-1.20087078336, -19.4785390821),
+    (-70.5912388725, -2492.17595399),
+    (6.9365226526, 6.93775527898),
+    (4.82941770271, 4.90517018599),
+    (3.30991684488, 5.30258509299),
+    (2.55751604676, 30),
+    (2.27230004146, 297.697414907),
+    (8.07515894925 - LN2, None),
+    (1.86055085082 - LN2, None),
+    (None, None),
+    (None, None),
+    (1.31285023299, None),
+    (2.46409803242, None),
+    (2.06427630178, None),
+    (0.883646559789, None),
+    (5.48881674578, None),
 ]
 
 
@@ -65,9 +62,10 @@ def rotation(size):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("stimulus", "curve", "gain", "sd", "exact", "small", "peaked"), ROWS)
-def test_reference_rows(stimulus, curve, gain, sd, exact, small, peaked, method):
-    result, warned = quietly(im.Encoder(gain, curve, noise=sd), stimulus, method)
+@pytest.mark.parametrize("row", range(len(FORMULAS)))
+def test_reference_rows(row, method):
+    (_, encoder, stimulus, exact), (small, peaked) = CASES[row], FORMULAS[row]
+    result, warned = quietly(encoder, stimulus, method)
     expected = {"small-noise": small, "peaked": peaked}.get(method)
     if expected is not None:
         assert result.nats == pytest.approx(expected, abs=1e-8)
@@ -83,7 +81,7 @@ def test_reference_rows(stimulus, curve, gain, sd, exact, small, peaked, method)
     ("encoder", "stimulus", "method", "assumption"),
     [
         (im.Encoder(1, noise=0.1), NORMAL, "small-noise", "noise is not small"),
-        (im.Encoder(1, cubic(0.01), noise=1e-4), NARROW, "peaked", "not peaked"),
+        (im.Encoder(1, Polynomial([0, 0.01, 0, 1]), noise=1e-4), NARROW, "peaked", "not peaked"),
         (im.Encoder(1, "rectifier", noise=1e-3), NORMAL, "small-noise", "flat"),
         (im.Encoder(1, "linear", noise=1e-3), UNIT, "second-order", "Fisher"),
         (im.Encoder(1, "bump", noise=1e-4, bias=0.5), NORMAL, "peaked", "not monotone"),

@@ -20,6 +20,7 @@ _BINS = 400
 _STEP_COST = 6.0  # Fitting a step's place to noise gains far more than an ordinary parameter does.
 _MOST_KNOTS = 120
 _REFINEMENTS = 4
+_MISS = 12  # The excess of χ² that shows a misfit.
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Trials:
         return self._pool(self._starts(np.clip(np.append(shares, near_steps), 0, 1)))
 
     def _first_knots(self) -> Array:
-        """Return bins spread over the normal scores of the drive, and more where steps are dense."""
+        """Return bins spread over the drive's normal scores, and more where steps are dense."""
         sizes = self._bins[0]
         ranks = np.cumsum(sizes) - sizes / 2
         spread = 2 * ndtri(0.002 + 0.996 * ranks / len(self.drive))
@@ -128,13 +129,14 @@ class Trials:
             levels, errors, parameters = smoother.solve(drives[knots], levels)
             misses = 2 * smoother.weights * divergence(self.noise, rates, levels) - 1
             spans = np.diff(knots)
-            missed = np.add.reduceat(misses, knots[:-1]) > 12 + 3 * np.sqrt(2 * spans)
+            missed = np.add.reduceat(misses, knots[:-1]) > _MISS + 3 * np.sqrt(2 * spans)
+            missed |= np.maximum.reduceat(misses, knots[:-1]) > _MISS
             added = (knots[:-1] + spans // 2)[missed & (spans > 1)]
             if not 0 < len(added) <= _MOST_KNOTS - len(knots):
                 break
             knots = np.union1d(knots, added)
         # Where the spline still overshoots its own trials, it is unsure by at least that much.
-        errors = np.maximum(errors, np.abs(rates - levels) * (misses > 12))
+        errors = np.maximum(errors, np.abs(rates - levels) * (misses > _MISS))
         curve = Spline(drives, levels)
         return Fit(curve, self._loss(curve), parameters, levels, errors, drives[knots[1:-1]])
 

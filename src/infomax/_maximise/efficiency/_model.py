@@ -51,17 +51,18 @@ class Model:
         It is read where the curve is most surely extreme, not where a few trials happen to be.
         """
         levels, errors = sign * self.fit.levels, self.fit.errors
-        surest = np.argmax(levels - 3 * errors)
+        beyond_mean = levels >= min(sign * self.observed.mean(), levels.max())
+        surest = np.argmax(np.where(beyond_mean, levels - 3 * errors, -np.inf))
         beyond = (np.max(levels + errors) - levels[surest]) / 2
         return float(sign * levels[surest]), errors[surest], max(errors[surest], beyond)
 
     def encoder(self) -> Encoder:
         """Return the neuron, with its curve kept between its trough and its peak."""
-        curve, ends = self.fit.curve, sorted(self.extreme(sign)[0] for sign in (-1, 1))
+        curve, (low, high) = self.fit.curve, sorted(self.extreme(sign)[0] for sign in (-1, 1))
         if isinstance(curve, Staircase):
-            curve = replace(curve, levels=np.clip(curve.levels, *ends))
+            curve = replace(curve, levels=np.clip(curve.levels, low, high))
         elif isinstance(curve, Spline):
-            curve = replace(curve, values=np.clip(curve.values, *ends))
+            curve = replace(curve, values=np.clip(curve.values, low, high))
         return Encoder(np.squeeze(self.weights), curve, noise=self.noise, bias=self.bias)
 
 
@@ -88,7 +89,9 @@ def fit_model(
         found = fit_filter(white, shrinkage, observed, noises[0], found.direction)
     direction, fit = found.direction, found.trials.best
     drive = project(white, direction)
-    if len(direction) > 1 and drive @ (observed - observed.mean()) < 0:
+    # A falling neuron gets negative weights, but a bump over one input keeps that input's order.
+    rates = fit.curve(drive)
+    if drive @ (rates - rates.mean()) < -0.7 * (len(direction) == 1) * len(x) * rates.std():
         direction, drive = -direction, -drive
         fit = Trials(drive, observed, noises[0]).best
 

@@ -102,10 +102,10 @@ def compare(
     capacities, information = capacity.bits * np.exp(shifts), evidence.information
     ratio = information.bits / capacity.bits
     low = np.clip(np.quantile(evidence.pessimistic / capacities, 0.025), 0, ratio)
-    high = np.quantile(evidence.optimistic / capacities, 0.975)
+    high = float(np.quantile(evidence.optimistic / capacities, 0.975))
     if not information.lower:
         high = max(high, information.upper / capacity.bits)
-    return capacity, ratio, (float(low), float(max(high, ratio)))
+    return capacity, ratio, (float(low), max(high, ratio))
 
 
 def noise_scores(model: Model, responses: Array) -> dict[str, float]:

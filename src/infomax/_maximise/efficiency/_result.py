@@ -20,7 +20,8 @@ class Efficiency(Result):
         information: What the fitted model carries, scored on trials that it was not fitted to.
         capacity: The most that any curve could carry with this noise and these limits.
         encoder: The fitted neuron. Its drive has mean 0 and deviation 1 over the recording.
-        optimum: The best monotone curve of that same drive.
+            A neuron whose rate falls with the stimulus has negative weights and a rising curve.
+        optimum: The best rising curve of that same drive.
         min_rate: The least rate that the capacity allows.
         max_rate: The greatest.
         mean_rate: The greatest mean rate.

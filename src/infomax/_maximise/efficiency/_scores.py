@@ -52,7 +52,7 @@ def memory(series: Array) -> int:
     correlation = covariance[1:] / covariance[0]
     quiet = np.abs(correlation) < 2 * np.sqrt(np.log10(count) / count)
     lasting = np.append(np.convolve(quiet, np.ones(5), "valid") == 5, True)
-    lags = np.arange(1, min(2 * np.argmax(lasting), len(correlation)) + 1)
+    lags = np.arange(1, min(2 * int(np.argmax(lasting)), len(correlation)) + 1)
     tapered = np.minimum(2 - 2 * lags / (len(lags) + 1), 1) * correlation[lags - 1]
     reach = 2 * np.abs(lags @ tapered) / max(1 + 2 * tapered.sum(), 0.1)
     # Their length minimises the variance's squared error; twice that suits an interval better.

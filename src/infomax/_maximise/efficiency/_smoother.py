@@ -65,7 +65,7 @@ class Smoother:
             loss = self.weights @ divergence(self.noise, self.observed, self._rate(coordinate)[0])
             if abs(previous - loss) < 0.2:
                 break
-            previous = loss
+            previous = float(loss)
         rate, slope = self._rate(coordinate)
         variances = ((basis @ root) ** 2).sum(axis=1)
         return rate, slope * np.sqrt(variances), float(weights @ variances)

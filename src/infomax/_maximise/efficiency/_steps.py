@@ -34,11 +34,11 @@ class _Search:
         self.sums = np.append(0, np.cumsum(observed - self.centre))
         self.may_cut = np.append(False, np.diff(drive) > 0)
 
-    def level(self, start: Array, stop: Array) -> Array:
+    def level(self, start: Array | int, stop: Array | int) -> Array:
         mean = self.centre + (self.sums[stop] - self.sums[start]) / (stop - start)
         return np.clip(mean, *self.noise.rate_range)
 
-    def gain(self, start: Array, cut: Array, stop: Array) -> Array:
+    def gain(self, start: Array | int, cut: Array | int, stop: Array | int) -> Array:
         starts, stops = np.array([start, cut]), np.array([cut, stop])
         lost = divergence(self.noise, self.level(starts, stops), self.level(start, stop))
         return ((stops - starts) * lost).sum(axis=0)

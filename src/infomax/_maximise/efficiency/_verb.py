@@ -1,6 +1,6 @@
 """Compare the information in a recording with the capacity."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ...noise import Counts
 from ..limits import Limits, checked_limits
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
+from ._doubts import check_against_recording, misfit, obstacle, warn_of_wild_response
 from ._model import FOLDS, Model, fit_model
 from ._noise import kinds_for
 from ._ratio import Evidence, compare, noise_scores
@@ -24,7 +25,6 @@ from ._result import Efficiency
 _FEWEST_TRIALS = 50
 _MOST_INPUTS = 2000
 _PICTURE_BINS = 20
-_WILD = 10  # In noise deviations.
 
 
 def efficiency(
@@ -72,6 +72,7 @@ def efficiency(
     generator = checks.generator(rng)
     with Progress("Efficiency", progress, FOLDS + 1) as bar:
         model = fit_model(x, n, kinds_for(noise, n), block, generator, bar)
+    warn_of_wild_response(model, n)
     if isinstance(model.noise, Counts):
         given.setdefault("min_rate", 0.0)
     fitted = Limits(model.extreme(-1)[0], model.extreme(1)[0], float(model.observed.mean()))
@@ -79,10 +80,10 @@ def efficiency(
     evidence, encoder = Evidence.of(model, n, block, generator), model.encoder()
 
     ratio = interval = capacity = optimum = None
-    converged, notes = model.converged, _misfit(model, n)
-    reason = _obstacle(model, evidence, given)
+    converged, notes = model.converged, misfit(model, n)
+    reason = obstacle(model, evidence, given)
     if reason is None:
-        _check_against_recording(limits, given, fitted.mean_rate, evidence)
+        check_against_recording(limits, given, fitted.mean_rate, evidence)
         limits = checked_limits(model.noise, limits.min_rate, limits.max_rate, limits.mean_rate)
         found, ratio, interval = compare(model, evidence, limits, given.keys(), generator)
         capacity, optimum = found.bits, _optimum(model, encoder, limits)
@@ -98,7 +99,7 @@ def efficiency(
             ratio, interval = min(ratio, 1.0), (min(interval[0], 1.0), min(interval[1], 1.0))
         if optimum.information.bits < 0.99 * capacity:
             notes.append(
-                "The stimulus takes so few values that the best monotone curve reaches only "
+                "The stimulus repeats its values so often that the best rising curve reaches only "
                 f"{optimum.information.bits / capacity:.3f} of the capacity."
             )
     if not converged:
@@ -148,75 +149,10 @@ def _checked(stimulus: ArrayLike, responses: ArrayLike) -> tuple[Array, Array]:
     return x, n
 
 
-def _obstacle(model: Model, evidence: Evidence, given: dict[str, float]) -> str | None:
-    """Say why the recording supports no ratio, if it does not."""
-    missing = " and ".join(name for name in ("min_rate", "max_rate") if name not in given)
-    flat = model.extreme(1)[0] <= model.extreme(-1)[0]
-    if missing and (evidence.information.lower <= 0 or flat):
-        return (
-            "The information is not significant, so the recording does not show the neuron's "
-            f"range of rates; give {missing}."
-        )
-    if evidence.saturated:
-        return (
-            "The responses are so precise that these few trials cannot show all of the "
-            "information; record more."
-        )
-    return None
-
-
-def _check_against_recording(
-    limits: Limits, given: dict[str, float], mean: float, evidence: Evidence
-) -> None:
-    slack = 5 * evidence.rate_errors.std()
-    for name, sign in (("min_rate", -1), ("max_rate", 1)):
-        if name in given and sign * (mean - given[name]) > slack:
-            raise InputError(
-                f"{name} is {given[name]:g}, but the neuron's mean rate is {mean:.4g}; give rates "
-                "in the responses' own units, per trial."
-            )
-    if limits.mean_rate <= limits.min_rate:
-        raise InputError(
-            f"The mean rate, {limits.mean_rate:.4g}, is not above min_rate, {limits.min_rate:.4g}, "
-            "so the capacity is zero; lower min_rate."
-        )
-
-
-def _misfit(model: Model, responses: Array) -> list[str]:
-    """Warn of wild responses, and note it if the rest scatter unlike the noise model."""
-    rates, stabilise = model.fit.curve(model.drive), model.noise.stabilise
-    if np.abs(stabilise(model.observed) - stabilise(rates)).max() > _WILD:
-        trial = np.argmax(np.abs(stabilise(model.observed) - stabilise(model.held_out)))
-        warn(
-            f"Response {trial} is {responses[trial]:g}, far outside the noise around the fitted "
-            "curve. Such trials distort the noise and the peak; drop them if they are artefacts.",
-            DataWarning,
-        )
-    squares = (responses - model.noise.mean(rates)) ** 2
-    excess = squares - model.noise.variance(rates)
-    if abs(excess.mean()) <= 0.2 * squares.mean() + 4 * excess.std() / np.sqrt(len(excess)):
-        return []
-    share = squares.mean() / model.noise.variance(rates).mean()
-    return [f"Responses vary {share:.2g} times as much around the curve as this noise would."]
-
-
 def _optimum(model: Model, encoder: Encoder, limits: Limits) -> Optimum:
-    """Return the best curve of the fitted drive, rising or falling as the neuron's does."""
-    rising = model.drive @ (model.observed - model.observed.mean()) >= 0
-    best = optimal_tuning(
-        model.drive,
-        model.noise,
-        min_rate=limits.min_rate,
-        max_rate=limits.max_rate,
-        mean_rate=limits.mean_rate,
-        polarity="on" if rising else "off",
-        progress=False,
-    )
-    gain, offset = best.encoder.matrix[0, 0], best.encoder.bias[0]
-    weights, bias = gain * encoder.weights, gain * model.bias + offset
-    return replace(
-        best, encoder=Encoder(weights, best.encoder.tuning, noise=model.noise, bias=bias)
-    )
+    """Return the best rising curve of the fitted drive, as a neuron with the fitted weights."""
+    best = optimal_tuning(model.drive, model.noise, **asdict(limits), polarity="on", progress=False)
+    return replace(best, encoder=replace(encoder, tuning=best.encoder.tuning))
 
 
 def _binned(drive: Array, responses: Array) -> tuple[Array, Array, Array, Array]:

@@ -66,7 +66,7 @@ class Surface:
             spread = np.linalg.inv(self.whitener) / self.slopes[:, :, None]
             return np.linalg.inv(self.weights) @ spread
         triangle = np.linalg.qr(self._jacobian(self.slopes), mode="r")
-        floor = 1e-15 * np.abs(triangle).max(axis=1, keepdims=True) * np.eye(triangle.shape[1])
+        floor = 1e-15 * np.abs(triangle).max(axis=1, keepdims=True) * np.eye(self.encoder.n_inputs)
         return np.linalg.inv(np.where(np.abs(triangle) > floor, triangle, floor))
 
     @cached_property

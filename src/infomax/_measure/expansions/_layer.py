@@ -10,7 +10,7 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ...stimuli import Gaussian, Independent, Samples, Stimulus
-from ..neuron.drive import expectation, quadrature_rule
+from ..neuron.average import expectation, quadrature_rule
 from ._folding import monotone_pieces
 from ._geometry import Surface
 from ._samples import sample_entropy, smooth_density
@@ -130,7 +130,9 @@ class Layer:
     def _breaks(self) -> Array:
         """The inputs, of one dimension, at which any curve has a kink."""
         gains, bias = self.encoder.matrix[:, 0], self.encoder.bias
-        return np.concatenate([(self._kinks(i) - bias[i]) / gains[i] for i in gains.nonzero()[0]])
+        return np.concatenate(
+            [(self._kinks(i) - bias[i]) / gains[i] for i in gains.nonzero()[0].tolist()]
+        )
 
     @cached_property
     def cloud(self) -> tuple[Array, Array]:

@@ -1,0 +1,74 @@
+"""Where a recording and its fit do not support a ratio, say so."""
+
+import numpy as np
+
+from ..._ground.checks import Array
+from ..._ground.errors import DataWarning, InputError, warn
+from ..limits import Limits
+from ._model import Model
+from ._ratio import Evidence
+
+_WILD = 6  # Noise deviations beyond all ten neighbours in drive.
+
+
+def obstacle(model: Model, evidence: Evidence, given: dict[str, float]) -> str | None:
+    """Say why the recording supports no ratio, if it does not."""
+    missing = " and ".join(name for name in ("min_rate", "max_rate") if name not in given)
+    flat = model.extreme(1)[0] <= model.extreme(-1)[0]
+    if missing and (evidence.information.lower <= 0 or flat):
+        return (
+            "The information is not significant, so the recording does not show the neuron's "
+            f"range of rates; give {missing}."
+        )
+    if evidence.saturated:
+        return (
+            "The responses are so precise that these few trials cannot show all of the "
+            "information; record more."
+        )
+    return None
+
+
+def check_against_recording(
+    limits: Limits, given: dict[str, float], mean: float, evidence: Evidence
+) -> None:
+    """Refuse limits that leave out the recorded mean rate, or allow no information."""
+    slack = 5 * evidence.rate_errors.std()
+    for name, sign in (("min_rate", -1), ("max_rate", 1)):
+        if name in given and sign * (mean - given[name]) > slack:
+            raise InputError(
+                f"{name} is {given[name]:g}, but the neuron's mean rate is {mean:.4g}; give rates "
+                "in the responses' own units, per trial."
+            )
+    if limits.mean_rate <= limits.min_rate:
+        raise InputError(
+            f"The mean rate, {limits.mean_rate:.4g}, is not above min_rate, {limits.min_rate:.4g}, "
+            "so the capacity is zero; lower min_rate."
+        )
+
+
+def warn_of_wild_response(model: Model, responses: Array) -> None:
+    """Point out a response that is far from all others of about the same drive."""
+    order = np.argsort(model.drive)
+    runs = np.lib.stride_tricks.sliding_window_view(
+        model.noise.stabilise(model.observed[order]), 11
+    )
+    own, others = runs[:, 5], np.delete(runs, 5, axis=1)
+    outside = np.maximum(own - others.max(axis=1), others.min(axis=1) - own)
+    if outside.max() > _WILD:
+        trial = order[5 + np.argmax(outside)]
+        warn(
+            f"Response {trial} is {responses[trial]:g}, far from those to similar stimuli. Such "
+            "trials distort the noise and the peak; drop them if they are artefacts.",
+            DataWarning,
+        )
+
+
+def misfit(model: Model, responses: Array) -> list[str]:
+    """Say so if the responses scatter much more or less than the noise model does."""
+    rates = model.fit.curve(model.drive)
+    squares = (responses - model.noise.mean(rates)) ** 2
+    excess = squares - model.noise.variance(rates)
+    if abs(excess.mean()) <= 0.2 * squares.mean() + 4 * excess.std() / np.sqrt(len(excess)):
+        return []
+    share = squares.mean() / model.noise.variance(rates).mean()
+    return [f"Responses vary {share:.2g} times as much around the curve as this noise would."]
