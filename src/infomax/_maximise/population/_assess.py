@@ -80,6 +80,8 @@ def stimulus_ceiling(problem: Problem) -> float:
     stimulus, bounds = problem.stimulus, [np.inf]
     if isinstance(stimulus, Discrete):
         bounds.append(entr(stimulus.probabilities).sum())
+    elif isinstance(stimulus, Samples) and stimulus.is_discrete:
+        bounds.append(np.log(len(stimulus.empirical.values)))
     if problem.input_noise.any() and np.isfinite(stimulus.covariance).all():
         # No stimulus of this covariance passes more through Gaussian noise than a Gaussian one.
         space = white_space(stimulus.mean, stimulus.covariance, problem.input_noise)

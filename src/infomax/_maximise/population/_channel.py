@@ -14,13 +14,14 @@ from ._shapes import Steps
 
 WIDEST_SPAN = 40
 _MOST_PATTERNS = 2500
-_DRAWN_PATTERNS = 384
+_DRAWN_PATTERNS = 256
 _LEAST = 1e-100
 
 
 class Channel:
-    """Sums over every pattern of responses if `enumerated`, and over fresh draws otherwise.
+    """Sums over every pattern of responses, or, given a generator, over a few hundred draws.
 
+    Only if `enumerated` are the patterns few enough for the first.
     Each neuron's response lies on a grid that is even in units of its noise. Where a rate's range
     holds more deviations than its curve can use, the likelihood is flattened to keep that short.
     """
@@ -72,7 +73,8 @@ class Channel:
         # The levels of a staircase are the same at every point, so mixing them is a product.
         fixed = isinstance(layer.shape, Steps)
         mixed = table[..., 0] @ share if fixed else (table * share[:, None]).sum(axis=2)
-        value, by_mixed = self._information(mixed + _LEAST, nodes, rng)
+        few = self.enumerated and self._every_pattern.shape[0] <= _DRAWN_PATTERNS
+        value, by_mixed = self._information(mixed + _LEAST, nodes, None if few else rng)
         if fixed:
             by_share, by_table = table[..., 0].mT @ by_mixed, (by_mixed @ share.mT)[..., None]
         else:

@@ -132,7 +132,8 @@ class Adam:
             square += 0.02 * gradient**2
             # The second term keeps still what the data hardly touch, such as a spline's far knots.
             size = np.sqrt(square + 1e-4 * square.mean(axis=1, keepdims=True) + 1e-300)
-            move = pace * (1 - done + 1 / length) * np.sqrt(1 - 0.98**step) * mean / size
+            decay = np.cos(np.pi / 2 * step / (length + 1)) ** 2
+            move = pace * decay * np.sqrt(1 - 0.98**step) * mean / size
             state = state._replace(
                 parameters=self.layer.project(state.parameters + move, blur),
                 step=step,

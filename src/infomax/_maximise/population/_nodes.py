@@ -56,7 +56,7 @@ class Quadrature:
     def random(self, rng: np.random.Generator) -> Nodes:
         """Return fresh draws, which can show no more than the logarithm of their number."""
         noisy, copies = self._deviation.any(), 16
-        count = 128 if noisy else 512
+        count = 96 if noisy else 512
         nodes = self.atoms or Nodes(np.full(count, 1 / count), self.draw(count, rng))
         if not noisy:
             return nodes

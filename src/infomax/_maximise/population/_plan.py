@@ -9,7 +9,6 @@ from ..._ground.results import LN2
 from ...stimuli import Discrete, Samples
 from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
-from ..limits import Limits
 from ._assess import summed_capacities
 from ._channel import WIDEST_SPAN, Channel
 from ._climbers import Adam, Exact, cells
@@ -41,31 +40,19 @@ def is_tractable(problem: Problem, space: Space, stepped: bool) -> bool:
 
 def choose_shape(problem: Problem, family: str | Curve | None, exact: bool) -> Shape:
     """Return the curves to search. Steps have no slope, so the stand-in takes smooth ones."""
-    capped = bool(np.isfinite(problem.room).all())
+    capped = bool(np.isfinite(problem.room).any())
     if isinstance(family, Curve):
-        return _named(problem, family, capped)
+        return Named(family, capped)
     if family == "binary":
-        return Steps(np.array([0.0, 1])) if exact else Named(Logistic(), bounded=True)
+        return Steps(np.array([0.0, 1])) if exact else Named(Logistic(), capped)
     if exact and family in (None, "staircase"):
         levels = _useful_levels(problem)
         if family or len(levels) <= _MOST_STEPS:
             return Steps(levels)
-    if family is None and not exact and np.isinf(problem.room).all():
+    if family is None and not exact and not capped:
         # Splines would raise the stand-in with steep steps that carry no more information.
-        return Named(Softplus(), bounded=False)
+        return Named(Softplus(), capped)
     return Smooth(saturating=capped)
-
-
-def _named(problem: Problem, curve: Curve, capped: bool) -> Named:
-    """Return the curve with heights from 0, and up to 1 if it is bounded or must be."""
-    from ..tuning.family import Family
-
-    top = 1.0 if np.isfinite(problem.room).any() else np.inf
-    family = Family(curve, Limits(0.0, top, 1.0))
-    extent = family.top - family.bottom
-    bounded = bool(np.isfinite(extent))
-    unit = family.curve(1 / extent if bounded else 0.25)
-    return Named(unit, bounded or top == 1)
 
 
 def _useful_levels(problem: Problem) -> Array:
@@ -97,9 +84,7 @@ class Plan:
             self._batch = int(np.clip(4096 // min(count, rank), 128, 1024))
             self._pool = self._quadrature.pool()
             self.starts = 1 if count > 12 else 3
-            self.climber = Adam(
-                layer, self._stand_in, steps or (1000 if count <= 12 else 3000), 0.03
-            )
+            self.climber = Adam(layer, self._stand_in, steps or 1500, 0.015)
             return
         self._channel = Channel(layer)
         few = rank <= 2 or (self._quadrature.atoms and not layer.space.noise.any())

@@ -14,6 +14,8 @@ from scipy.special import ndtr
 
 from ..._ground.checks import Array
 from ...tuning import Curve, Spline, Staircase
+from ..limits import Limits
+from ..tuning.family import Family
 
 TINY = 1e-150
 
@@ -23,7 +25,7 @@ class Heights(NamedTuple):
 
     height: Array
     slope: Array
-    back: Callable[[Array, Array | float], tuple[Array, Array]]
+    back: Callable[[Array, Array | None], tuple[Array, Array]]
 
 
 class Mixture(NamedTuple):
@@ -76,7 +78,7 @@ class Shape:
         heights = self.heights(parameters, noisy.reshape(len(drive), -1))
 
         def back(_: Array, by_height: Array) -> tuple[Array, Array, Array]:
-            by_noisy, by_parameters = heights.back(by_height.reshape(len(drive), -1), 0.0)
+            by_noisy, by_parameters = heights.back(by_height.reshape(len(drive), -1), None)
             by_noisy = by_noisy.reshape(noisy.shape)
             return by_noisy.sum(axis=1), by_parameters, by_noisy.sum(axis=2) @ offsets
 
@@ -86,46 +88,47 @@ class Shape:
 
 
 class Named(Shape):
-    """A curve of `im.tuning`. The parameters are the logarithm of its gain, and its threshold."""
+    """A curve of `im.tuning`. The parameters are the logarithm of its gain, and its threshold.
 
-    size, pace = 2, np.array([0.06, 0.02])
+    With `capped`, a curve that has no top of its own is cut off at 1.
+    """
 
-    def __init__(self, curve: Curve, bounded: bool) -> None:
-        self._curve, self.bounded = curve, bounded
+    size, pace = 2, np.array([0.06, 0.03])
+
+    def __init__(self, curve: Curve, capped: bool) -> None:
+        family = Family(curve, Limits(0.0, 1.0 if capped else np.inf, 1.0))
+        extent = family.top - family.bottom
+        self.bounded = capped or extent < np.inf
+        self._curve = family.curve(1 / extent if extent < np.inf else 0.25, offset=-2)
+        self._centre, self._log_breadth = family.centre, np.log(family.breadth)
 
     def initial(self, thresholds: Array) -> Array:
-        return np.column_stack([np.full(len(thresholds), np.log(2)), thresholds[:, 0]])
+        return np.column_stack([np.full(len(thresholds), self._log_breadth + 0.5), thresholds])
 
     def bounds(self, blur: float) -> tuple[Array, Array]:
-        return np.array([-4, -30]), np.array([np.log(1.5 / blur), 30])
+        low, high = self._log_breadth + np.array([-8, -np.log(blur)])
+        return np.array([low, -100]), np.array([high, 100])
 
     def heights(self, parameters: Array, drive: Array) -> Heights:
-        gain = np.exp(parameters[:, :1])
-        u = gain * (drive - parameters[:, 1:])
-        # At a kink f″ hides the gradient of the slope, so such curves are averaged across it.
-        reach = 0.1 * gain if len(self._curve.breaks) else None
+        gain, derivative = np.exp(parameters[:, :1]), self._curve.derivative
+        offset = gain * (drive - parameters[:, 1:])
+        u = offset + self._centre
+        # At a kink f″ hides the gradient of the slope, so there the slope is that of a chord.
+        kinked, reach = len(self._curve.breaks) > 0, 0.1 * gain
+        exact = derivative(u)
+        slope = (self._curve(u + reach) - self._curve(u - reach)) / 0.2 if kinked else gain * exact
 
-        def derivative(order: int) -> Array:
-            if reach is None:
-                return self._curve.derivative(u, order)
-            right, left = (self._curve.derivative(u + side, order - 1) for side in (reach, -reach))
-            return (right - left) / (2 * reach)
-
-        exact = self._curve.derivative(u)
-        slope = gain * (exact if reach is None else derivative(1))
-
-        def back(by_height: Array, by_slope: Array | float) -> tuple[Array, Array]:
+        def back(by_height: Array, by_slope: Array | None) -> tuple[Array, Array]:
             by_u, by_gain = by_height * exact, 0.0
-            if np.ndim(by_slope):
-                by_u += by_slope * gain * derivative(2)
-                ends = exact
-                if reach is not None:
-                    ends = (
-                        self._curve.derivative(u + reach) + self._curve.derivative(u - reach)
-                    ) / 2
-                by_gain = by_slope * gain * ends
+            if by_slope is not None and kinked:
+                right, left = derivative(u + reach), derivative(u - reach)
+                by_u += by_slope * (right - left) / 0.2
+                by_gain = by_slope * gain * (right + left) / 2
+            elif by_slope is not None:
+                by_u += by_slope * gain * derivative(u, 2)
+                by_gain = by_slope * slope
             by_drive = gain * by_u
-            by_gain = (by_u * u + by_gain).sum(axis=1)
+            by_gain = (by_u * offset + by_gain).sum(axis=1)
             return by_drive, np.column_stack([by_gain, -by_drive.sum(axis=1)])
 
         return Heights(np.maximum(self._curve(u), 0), slope, back)
@@ -139,15 +142,15 @@ class Named(Shape):
         gain, curve = np.exp(parameters[0]), self._curve
         baseline = floor + amplitude * curve.baseline
         curve = replace(curve, amplitude=amplitude * curve.amplitude, baseline=baseline)
-        return curve, gain, -gain * parameters[1]
+        return curve, gain, self._centre - gain * parameters[1]
 
 
 class Smooth(Shape):
     """A rising spline. The parameters are the logarithms of its slopes at fixed knots."""
 
-    size = 37
+    size = 73
     pace = np.full(size, 0.06)
-    _CORE, _STEP = 0.6, 0.25  # Knots are even in asinh(drive / _CORE), and reach 27 deviations.
+    _CORE, _STEP = 0.6, 0.125  # Knots are even in asinh(drive / _CORE), and reach 27 deviations.
     _KNOTS = _CORE * np.sinh(_STEP * (np.arange(size) - size // 2))
     _WIDTHS = np.diff(_KNOTS)
 
@@ -183,8 +186,8 @@ class Smooth(Shape):
         def gather(values: Array) -> Array:
             return np.bincount(index.ravel(), values.ravel(), slopes.size).reshape(slopes.shape)
 
-        def back(by_height: Array, by_slope: Array | float) -> tuple[Array, Array]:
-            by_slope = by_slope * within
+        def back(by_height: Array, by_slope: Array | None) -> tuple[Array, Array]:
+            by_slope = np.zeros(1) if by_slope is None else by_slope * within
             by_change = (by_height * run / 2 + by_slope) * along
             by_slopes = gather(by_height * run + by_slope - by_change)
             by_slopes[:, 1:] += gather(by_change)[:, :-1]

@@ -59,7 +59,7 @@ def white_space(centre: Array, covariance: Array, input_noise: Array) -> Space:
 
 
 def bulk_moments(stimulus: Stimulus) -> tuple[Array, Array]:
-    """Return a centre and a covariance that describe the bulk of the stimulus, whatever its tails."""
+    """Return a centre and a covariance for the bulk of the stimulus, whatever its tails."""
     if stimulus.dimension == 1:
         low, middle, high = stimulus.ppf(ndtr(np.array([-1.0, 0, 1])))
         if low < middle < high and not isinstance(stimulus, Gaussian):

@@ -23,6 +23,7 @@ from ._space import Space, bulk_moments, white_space
 _ROUNDING = 0.02
 _MEMORY = 0.9
 _SCORED = 10_000
+_SINGLE_PRECISION_RANGE = 1e-2, 3e4  # The signal-to-noise ratios that float32 can serve.
 
 
 def objective(encoder: Encoder, stimulus: Stimulus, whole: Stimulus, device: Any) -> float:
@@ -52,7 +53,8 @@ def _surrogate(roots: Array, precision: Array, device: Any) -> tuple[float, Arra
     """
     variances = (roots[0] ** 2).sum(axis=1, keepdims=True)
     ratio = precision * variances
-    single = ratio.mean() > 1e-2 and ratio.sum(axis=0).max() < 3e4
+    low, high = _SINGLE_PRECISION_RANGE
+    single = low < ratio.mean() and ratio.sum(axis=0).max() < high
     dtype, least = (np.float32, 1e-7) if single else (np.float64, 1e-30)
     floored = precision + least / variances
     moved = (to_device(array.astype(dtype, order="C"), device) for array in (roots, floored.T))
@@ -105,7 +107,7 @@ class Surrogate:
         if limited:
             by_amplitude = (2 * by_log_bare + by_log_height).sum(axis=1) / amplitude
             by_mean = by_amplitude * amplitude_by_mean / len(batch)
-            by_noisy, more = noisy.back(np.broadcast_to(by_mean[:, None], drive.shape), 0.0)
+            by_noisy, more = noisy.back(np.broadcast_to(by_mean[:, None], drive.shape), None)
             by_variance = (by_noisy * jitter).sum(axis=1) / scatter
             by_filters += by_variance[:, None] * filters * layer.space.noise
             by_spread += by_variance * spread

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._encoder import Encoder
 from ..._ground import checks
 from ..._ground.checks import Seed
 from ..._ground.errors import ConvergenceWarning, InputError, warn
 from ..._ground.results import LN2
 from ..._measure.information import information
-from ...stimuli import Gaussian
+from ...stimuli import Gaussian, Samples
 from ...tuning import Curve, Linear
 from ..ica._device import to_device
 from ..optimum import Optimum
+from ..tuning import optimal_tuning
 from ._assess import hold_out, stimulus_ceiling, summed_capacities, within_limits
 from ._filters import CentreSurround, Filters, Free
 from ._layer import Layer
@@ -153,10 +155,10 @@ def optimal_population(
     notes = [
         f"Maximised the true information, from {starts} start{'s' * (starts > 1)}."
         if exact
-        else "Maximised the objective of Karklin and Simoncelli, which does not bound the information."
+        else "Maximised the objective of Karklin and Simoncelli, a stand-in for the information."
     ]
     if kind == "equalizer" or (not exact and kind in ("binary", "staircase")):
-        encoder = _recurved(problem, encoder, kind, generator)
+        encoder = _recurved(problem, encoder, str(kind), generator)
         notes.append(f"The filters were found with smooth curves, then given {kind} ones.")
     if seen is not problem:
         notes.append("The result was measured on samples that the search did not see.")
@@ -182,8 +184,6 @@ def _lone(
     problem: Problem, family: str | Curve | None, rng: Seed, progress: bool | None
 ) -> Optimum:
     """One neuron with one input has a solver of its own, with a tighter gap."""
-    from ..tuning import optimal_tuning
-
     best = optimal_tuning(
         problem.stimulus,
         problem.noise.neuron(0),
@@ -197,3 +197,21 @@ def _lone(
     )
     found = best.encoder
     return replace(best, encoder=problem.encoder(found.matrix, found.curves, found.bias))
+
+
+def _recurved(problem: Problem, encoder: Encoder, family: str, rng: Seed) -> Encoder:
+    """Keep the filters, and give each neuron the curve of `family` that is best for it alone."""
+    weights = encoder.matrix / np.linalg.norm(encoder.matrix, axis=1, keepdims=True)
+    curves = []
+    for i, row in enumerate(weights):
+        drive = problem.stimulus.project(row) or Samples(problem.stimulus.sample(100_000, 0) @ row)
+        alone = Problem(
+            drive,
+            problem.noise.neuron(i),
+            problem.limits[i : i + 1],
+            np.linalg.norm([row * problem.input_noise], axis=1),
+            problem.drive_noise[i : i + 1],
+            np.ones(1, int),
+        )
+        curves += _lone(alone, family, rng, False).encoder.curves
+    return problem.encoder(weights, curves, np.zeros(len(weights)))
