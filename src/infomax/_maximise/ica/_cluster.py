@@ -15,6 +15,7 @@ from ._rows import RowFunction, Rows, fold, total
 _FAN_IN = 16
 """Sums that one task adds, so that the client receives few however many chunks there are."""
 _FETCHED = 4
+_WORTH_A_TASK = 2**21
 
 
 class DaskRows(Rows):
@@ -77,9 +78,11 @@ class DaskFeed:
         return _compute(list(map(_delayed(partial(_sum_chunk, function)), self._chunks)))
 
     def subsample(self, n_samples: int) -> "DaskFeed":
-        """Return scattered samples, which stay where their chunks are."""
+        """Return scattered samples, which stay on the workers in chunks that repay a task."""
         share = n_samples / self.n_samples
         chunks = list(map(_delayed(partial(_thinned, share)), self._chunks))
+        group = _WORTH_A_TASK * len(chunks) // (n_samples * self.n_components)
+        chunks = _added(chunks, group) if group > 1 else chunks
         feed = DaskFeed(chunks, self.n_components, n_samples)
         feed.n_samples = feed.sum(_count)["count"]
         return feed
@@ -96,12 +99,17 @@ def _call(boxed: list[Callable[..., Any]], *arguments: Any) -> Any:
     return boxed[0](*arguments)
 
 
+def _added(tasks: list[Any], group: int) -> list[Any]:
+    import dask
+
+    return [dask.delayed(total)(tasks[i : i + group]) for i in range(0, len(tasks), group)]
+
+
 def _compute(tasks: list[Any]) -> Sums:
     import dask
 
-    add = dask.delayed(total)
     while len(tasks) > _FAN_IN:
-        tasks = [add(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        tasks = _added(tasks, _FAN_IN)
     return total(dask.compute(*tasks, optimize_graph=False))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..._ground import checks
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
+from ..._ground.progress import Progress
 from ..._ground.results import Result
 from . import _stretches
 from ._arrays import like, namespace
@@ -18,6 +19,7 @@ from ._device import to_numpy
 from ._feed import Sums
 from ._glitches import find_glitches
 from ._rows import Rows, centred, select
+from ._threads import threads
 
 _SAMPLE = 2048
 
@@ -93,23 +95,32 @@ class Survey:
     correlation: Array
 
 
-def survey(rows: Rows, bad: Any, rounding: Any) -> Survey:
+def survey(rows: Rows, bad: Any, rounding: Any, progress: bool | None = None) -> Survey:
     """Screen `rows` in four passes, and one more for each kind of fault that turns up."""
+    with threads(), Progress("Screening", progress) as bar:
+        return _survey(rows, bad, rounding, bar)
+
+
+def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
     n, n_channels = rows.n_samples, rows.n_channels
     known = _as_screening(bad, n, n_channels)
     rounding = known.rounding if rounding is None else _checked_rounding(rounding, n_channels)
     _check_enough(rows, known._skipped)
+    bar.update(0, "constant stretches")
     constant = find_constant(rows, known._skipped)
     skip = _stretches.union(known._skipped, constant)
     _check_enough(rows, skip)
 
+    bar.update(1, "rounding")
     sample = rows.sample(skip, max(_SAMPLE, 12 * n_channels))
     bulk = fit_bulk(sample, n - _stretches.count(skip), rounding, rows.precision)
     if len(constant) and are_pauses(rows, constant, known._skipped, bulk):
         constant, skip = _stretches.NONE, known._skipped
+    bar.update(2, "glitches")
     glitches = find_glitches(rows, skip, bulk)
     centre, scale = bulk.centre, bulk.scale
     skip = _stretches.union(skip, glitches)
+    bar.update(3, "covariance")
     sums = rows.sum(partial(_moments, skip, centre, scale))
     shift, products = (sums[name] / (n - _stretches.count(skip)) for name in ("sum", "products"))
     if not np.isfinite(products).all():

@@ -91,7 +91,7 @@ def ica(
     rows = moved(rows, device)
 
     with threads(), store or nullcontext():
-        found = survey(rows, bad, rounding)
+        found = survey(rows, bad, rounding, progress)
         whitening = whiten(found, wanted, standardise)
         _check_problem(len(whitening.matrix), found.screening)
         initial = None if matrix is None else _whitened_start(matrix, whitening)
@@ -144,7 +144,7 @@ def ica(
     )
 
 
-def screen(x: Any, bad: Any = None) -> Screening:
+def screen(x: Any, bad: Any = None, *, progress: bool | None = None) -> Screening:
     """Find what `ica` would leave out of `x`, and each channel's rounding step.
 
     A filter smears glitches and padding, and hides the rounding. So screen first, filter each of
@@ -153,10 +153,9 @@ def screen(x: Any, bad: Any = None) -> Screening:
     Args:
         x: Samples × channels, of any kind that `ica` takes.
         bad: Samples known to be bad, which may hold NaN: a mask or their numbers.
+        progress: Whether to show a bar. By default, on a terminal or in a notebook.
     """
-    rows = _recording(x)
-    with threads():
-        return survey(rows, bad, None).screening
+    return survey(_recording(x), bad, None, progress).screening
 
 
 def _recording(x: Any) -> Rows:
@@ -199,8 +198,8 @@ def _check_problem(n_components: int, screening: Screening) -> None:
     if n_kept < _SAMPLES_PER_WEIGHT * n_components**2:
         warn(
             f"Too few samples: {n_kept:,} give {n_kept / n_components**2:.2g} per weight of "
-            f"{n_components} components, so many will fit noise. Give more samples, or ask for "
-            f"fewer: n_components={max(int((n_kept / 20) ** 0.5), 1)} has about 20 per weight.",
+            f"{n_components} components, so many will fit noise. About 20 per weight are wanted: "
+            f"give more samples, or n_components={max(int((n_kept / 20) ** 0.5), 1)}.",
             DataWarning,
         )
 
