@@ -1,7 +1,7 @@
 """The density f′ that each source is taken to have, and the fixed ones among them."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +12,20 @@ from ._arrays import double, like, namespace
 from ._feed import Block, Sums
 from ._grid import value_at
 
-DENSITIES: dict[str, type["Density"]] = {}
-"""Every density, by the name that `ica` takes as `tuning`."""
-
 _KNOTS = value_at(np.linspace(0.002, 0.998, 257))
 _NODES = np.interp(np.arange(513) / 2, np.arange(257), _KNOTS)
+
+
+class Survey(NamedTuple):
+    """What is known of the sources when their densities are adapted."""
+
+    means: Sums
+    n_samples: int
+    deviations: Array
+    rounding: Array
+    """The deviation of each source's rounding noise."""
+    broad: bool
+    """Whether to leave out all detail, since the sources may still be far from separated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +35,6 @@ class Density(Frozen):
     name: ClassVar[str]
     learned: ClassVar[bool] = False
     """Whether the density follows the scale of its source, which the solver then holds fixed."""
-
-    def __init_subclass__(cls) -> None:
-        DENSITIES[cls.name] = cls
 
     @classmethod
     def initial(cls, n_sources: int) -> Self:
@@ -43,12 +49,9 @@ class Density(Frozen):
         """Return the score ψ = −f″/f′ and, on request, ψ′ and the sums that `adapted` reads."""
         raise NotImplementedError
 
-    def adapted(self, means: Sums, n_samples: int, rounding: Array) -> tuple[Self, Array]:
-        """Return the densities that suit the statistics, and factors to rescale the sources by.
-
-        `rounding` is the deviation of each source's rounding noise.
-        """
-        return self, np.ones_like(rounding)
+    def adapted(self, survey: Survey) -> tuple[Self, Array] | None:
+        """Return densities that suit the sources better, if any, and factors to scale them by."""
+        return None
 
     def arranged(self, order: Array, signs: Array) -> Self:
         """Return the densities of `signs[:, None] * y[order]`."""
@@ -126,9 +129,10 @@ class Extended(Density):
         score += y
         return score, derivative, sums
 
-    def adapted(self, means: Sums, n_samples: int, rounding: Array) -> tuple[Self, Array]:
+    def adapted(self, survey: Survey) -> tuple[Self, Array] | None:
+        means = survey.means
         signs = np.where((1 - means["tanh²"]) * means["y²"] < means["y tanh"], -1.0, 1.0)
         if (signs == self.signs).all():
-            return super().adapted(means, n_samples, rounding)
+            return None
         # Near a Gaussian, the best scale for one sign is about this many times that for the other.
         return type(self)(signs), 1.87 ** ((self.signs - signs) / 2)

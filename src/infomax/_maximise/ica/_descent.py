@@ -1,21 +1,35 @@
-"""Steps downhill on one feed. They are accepted by their slope, so a pass needs no logarithm."""
+"""Steps downhill on one feed, with the densities adapted every few steps."""
 
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._ground.checks import Array
-from ._densities import Density
+from ._densities import Density, Survey
 from ._feed import Feed, Sums
 from ._lbfgs import Memory, block_inverse
 from ._pass import Pass
 from ._solution import deviations
 
 _FLOAT32_GRADIENT = 1e-6
+_TABLE_ERRORS = 0.015
+"""The noise of a learned density's table in the gradient, in sampling errors at unit curvature."""
 _LONGEST_STEP = 0.7
 _PERIOD = 8
+"""Steps between surveys of curvature and densities, once the first rapid changes are over."""
 _GROW = 4
-_DAMP = 0.2
-_TABLE = 0.02
+_MOST_REFITS = 40
+"""The densities are then final. By that time they only creep after the noise in the sample."""
+_LEAST_BEND = 0.2
+_MOST_STALLS = 2
+
+
+class Goal(NamedTuple):
+    """Each entry of the gradient must be within `gradient`, or within `errors` sampling errors."""
+
+    gradient: float
+    errors: float
 
 
 class Descent:
@@ -23,88 +37,152 @@ class Descent:
 
     def __init__(self, unmixing: Array, density: Density, rounding: Array) -> None:
         self.unmixing, self.density, self.rounding = unmixing, density, rounding
-        self.memory = Memory(len(unmixing))
-        self.identity = np.eye(len(unmixing))
         self.n_iter, self.samples_seen = 0, 0
+        self._memory = Memory(len(unmixing))
+        self._identity = np.eye(len(unmixing))
+        self._stiffness = np.ones(len(unmixing))
 
-    def begin(self, feed: Feed) -> None:
-        """Take stock on a new feed, or after a jump."""
-        self.feed, self.precise, self.age, self.stalls = feed, False, 0, 0
+    def begin(self, feed: Feed, broad: bool = False) -> None:
+        """Take stock on a new feed. `broad` keeps the detail out of learned densities."""
+        self._feed, self._broad = feed, broad
+        self._precise, self._overshot, self._stalls, self._refits = False, False, 0, 0
         self._survey()
 
-    @property
-    def largest(self) -> float:
-        return float(np.abs(self.gradient).max())
+    def jump(self, unmixing: Array) -> None:
+        """Go somewhere else, where the remembered steps do not apply."""
+        self.unmixing = unmixing
+        self._memory.forget()
+        self.begin(self._feed, self._broad)
 
-    def _measure(self, unmixing: Array, curvature: bool, statistics: bool) -> tuple[Array, Sums]:
-        sums = self.feed.sum(Pass(unmixing, self.density, self.precise, curvature, statistics))
-        self.samples_seen += self.feed.n_samples
-        means = {name: value / self.feed.n_samples for name, value in sums.items()}
-        gradient = means["moments"] - self.identity
+    def fit_scales(self) -> None:
+        """Bring each source to about its best scale, and turn nothing."""
+        for _ in range(8):
+            change = -self.gradient.diagonal() * self._blocks[0].diagonal()
+            if np.abs(change).max() < 0.03:
+                break
+            self.unmixing = np.exp(change.clip(-1, 1))[:, None] * self.unmixing
+            self._survey()
+
+    def bounds(self, goal: Goal) -> Array:
+        """Return how large each entry of the gradient may be."""
+        return np.maximum(goal.gradient, goal.errors * self._errors)
+
+    def meets(self, goal: Goal) -> bool:
+        """Say whether the gradient is small enough."""
+        return self.largest <= goal.gradient or (
+            goal.errors > 0 and bool((np.abs(self.gradient) <= self.bounds(goal)).all())
+        )
+
+    def is_done(self, goal: Goal) -> bool:
+        """Say whether `goal` is met, also with the densities refitted, or is out of reach."""
+        if not self._precise and self._needs_float64(goal):
+            self._precise, self._stalls = True, 0
+            self._take(*self._measure(self.unmixing))
+        if self._learning and self._age and self.meets(goal):
+            self._survey()
+        return self.meets(goal) or self._stalls > _MOST_STALLS
+
+    def step(self) -> None:
+        """Take one quasi-Newton step, shortened until it does not overshoot."""
+        self.n_iter += 1
+        self._age += 1
+        survey = self._age >= min(1 + self.n_iter // _GROW, _PERIOD)
+        direction = self._memory.direction(self.gradient, self._blocks)
+        slope = float(np.vdot(direction, self.gradient))
+        size = _LONGEST_STEP / max(np.vecdot(direction, direction).max() ** 0.5, _LONGEST_STEP)
+        # The fixed densities' losses are convex enough to judge a step by its final slope alone.
+        highest = self._loss + 0.05 * math.sqrt(len(direction) / self._feed.n_samples)
+        for attempt in range(6 if slope < 0 else 0):
+            unmixing = self._moved(size * direction)
+            gradient, means = self._measure(unmixing, survey and not self._learning, survey)
+            end_slope, self._overshot = float(np.vdot(direction, gradient)), attempt > 0
+            if means["loss"] > highest:
+                size /= 4
+            elif end_slope > -0.9 * slope:
+                size *= max(slope / (slope - end_slope), 0.1)
+            else:
+                self._remember(direction, size, gradient, (slope - end_slope) / (size * slope))
+                self.unmixing = unmixing
+                self._take(gradient, means)
+                if survey:
+                    self._adapt(means)
+                return
+        self._stalls += 1
+        self._memory.forget()
+
+    @property
+    def _learning(self) -> bool:
+        return self.density.learned and self._refits < _MOST_REFITS
+
+    def _needs_float64(self, goal: Goal) -> bool:
+        """Say whether the gradient is down to the noise of float32 and of tables."""
+        table = self.density.learned and _TABLE_ERRORS * min(self._stiffness.max(), 1e3) ** 0.5
+        noise = Goal(_FLOAT32_GRADIENT * (10 if self._overshot else 1), table)
+        unproven = 0 < goal.gradient < _FLOAT32_GRADIENT
+        return self._stalls > 0 or (self.meets(noise) and (unproven or not self.meets(goal)))
+
+    def _remember(self, direction: Array, size: float, gradient: Array, bend: float) -> None:
+        """Store a step, along which the loss curved `bend` times as much as the model expected."""
+        change = gradient - self.gradient
+        if bend < _LEAST_BEND:  # Powell's damping: near a saddle, the next step is 5 times as long.
+            weight = (1 - _LEAST_BEND) / (1 - bend)
+            change = weight * change - (1 - weight) * size * self.gradient
+        self._memory.add(size * direction, change)
+
+    def _moved(self, step: Array) -> Array:
+        """Return exp(step) W, by scaling and squaring: SciPy's would wake a second BLAS."""
+        halvings = max(math.frexp(3 * math.sqrt(np.vdot(step, step)))[1], 0)
+        step = step / 2**halvings
+        factor = self._identity + step + step @ step / 2
+        unmixing = np.linalg.matrix_power(factor, 2**halvings) if halvings else factor
+        unmixing = unmixing @ self.unmixing
         if self.density.learned:
+            lengths = np.vecdot(self.unmixing, self.unmixing) / np.vecdot(unmixing, unmixing)
+            unmixing *= np.sqrt(lengths)[:, None]
+        return unmixing
+
+    def _measure(
+        self, unmixing: Array, curvature: bool = False, statistics: bool = False
+    ) -> tuple[Array, Sums]:
+        """Make one pass, and return the relative gradient and the means of all its sums."""
+        sums = self._feed.sum(Pass(unmixing, self.density, self._precise, curvature, statistics))
+        self.samples_seen += self._feed.n_samples
+        means = {name: value / self._feed.n_samples for name, value in sums.items()}
+        gradient, means["loss"] = means["moments"] - self._identity, 0.0
+        if self.density.learned:
+            # Each variance is held fixed, or a source with repeated values would grow for ever.
             covariance = unmixing @ unmixing.T
-            pull = (gradient.diagonal() / covariance.diagonal())[:, None]
-            gradient -= pull * covariance
+            multipliers = (gradient.diagonal() / covariance.diagonal())[:, None]
+            gradient -= multipliers * covariance
+            means["loss"] = means["energy"].sum() - np.linalg.slogdet(unmixing)[1]
             if curvature:
-                means["curvature"] -= pull * covariance.diagonal()
-        if curvature:
-            self.curvature = means["curvature"]
-            self.blocks = block_inverse(self.curvature)
+                means["curvature"] -= multipliers * covariance.diagonal()
         return gradient, means
 
+    def _take(self, gradient: Array, means: Sums) -> None:
+        """Make this the current point."""
+        self.gradient, self._loss = gradient, means["loss"]
+        self.largest = float(np.abs(gradient).max())
+        if "curvature" in means:
+            self.curvature = means["curvature"]
+            self._blocks = block_inverse(self.curvature)
+            variances = np.maximum(self.curvature, 1)
+            self._errors = np.sqrt(variances / self._feed.n_samples)
+            before, self._stiffness = self._stiffness, variances.sum(axis=1) / len(variances)
+            if np.abs(np.log(self._stiffness / before)).max() > math.log(2):
+                self._memory.forget()
+
     def _survey(self) -> None:
-        self.gradient, means = self._measure(self.unmixing, not self.density.learned, True)
+        gradient, means = self._measure(self.unmixing, not self._learning, statistics=True)
+        self._take(gradient, means)
         self._adapt(means)
 
     def _adapt(self, means: Sums) -> None:
-        noise = deviations(self.unmixing, self.rounding)
-        density, factors = self.density.adapted(means, self.feed.n_samples, noise)
-        if density is not self.density:
-            if not density.learned:
-                self.memory.forget()
-            self.density, self.unmixing = density, factors[:, None] * self.unmixing
-            self.gradient, _ = self._measure(self.unmixing, True, False)
-        self.age = 0
-
-    def settled(self, tol: float) -> bool:
-        floor = _FLOAT32_GRADIENT
-        if self.density.learned:
-            floor = max(floor, _TABLE / np.sqrt(self.feed.n_samples))
-        if not self.precise and ((tol < floor and self.largest < floor) or self.stalls > 1):
-            self.precise, self.stalls = True, 0
-            self._survey()
-        if self.largest <= tol and self.age:
-            self._survey()
-        return self.largest <= tol
-
-    def step(self, tol: float) -> None:
-        self.n_iter += 1
-        self.age += 1
-        direction = self.memory.direction(self.gradient, self.blocks)
-        slope = np.vdot(direction, self.gradient)
-        reach = np.sqrt(np.vecdot(direction, direction).max())
-        size = min(1, _LONGEST_STEP / reach)
-        survey = self.age >= min(1 + self.n_iter // _GROW, _PERIOD)
-        for _ in range(6):
-            move = size * direction
-            unmixing = self.unmixing + (move + move @ move / 2) @ self.unmixing
-            if self.density.learned:
-                lengths = np.vecdot(self.unmixing, self.unmixing) / np.vecdot(unmixing, unmixing)
-                unmixing *= np.sqrt(lengths)[:, None]
-            gradient, means = self._measure(unmixing, survey and not self.density.learned, survey)
-            end_slope = np.vdot(direction, gradient)
-            if end_slope <= -0.9 * slope:
-                break
-            size *= max(slope / (slope - end_slope), 0.1)
-        else:
-            self.stalls += 1
-            self.memory.forget()
-            return
-        change, bend = gradient - self.gradient, (slope - end_slope) / (size * slope)
-        if bend < _DAMP:
-            weight = (1 - _DAMP) / (1 - bend)
-            change = weight * change - (1 - weight) * size * self.gradient
-        self.memory.add(move, change)
-        self.unmixing, self.gradient = unmixing, gradient
-        if survey:
-            self._adapt(means)
+        self._age = 0
+        if self._refits < _MOST_REFITS:
+            scales = [deviations(self.unmixing, c) for c in (self._identity, self.rounding)]
+            survey = Survey(means, self._feed.n_samples, scales[0], scales[1], self._broad)
+            if change := self.density.adapted(survey):
+                self._refits += 1
+                self.density, self.unmixing = change[0], change[1][:, None] * self.unmixing
+                self._take(*self._measure(self.unmixing, curvature=True))

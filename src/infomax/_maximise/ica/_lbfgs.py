@@ -5,8 +5,7 @@ import numpy as np
 from ..._ground.checks import Array
 
 _FLOOR = 0.01
-_LENGTH = 30
-_ABS = 1.0
+_LENGTH = 12
 
 
 def lowest_eigenvalues(curvature: Array) -> Array:
@@ -17,7 +16,7 @@ def lowest_eigenvalues(curvature: Array) -> Array:
 def block_inverse(curvature: Array) -> Array:
     """Return a and b for which the blocks, made positive, have the inverse G ↦ a G − b Gᵀ."""
     lowest = lowest_eigenvalues(curvature)
-    lifted = curvature + np.maximum(np.maximum(_FLOOR, -_ABS * lowest) - lowest, 0)
+    lifted = curvature + np.maximum(np.maximum(_FLOOR, -lowest) - lowest, 0)
     scale = 1 / (lifted * lifted.T - 1)
     inverse = np.array([lifted.T * scale, scale])
     np.fill_diagonal(inverse[0], 1 / (np.maximum(curvature.diagonal(), 0) + 1))

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..._ground.checks import Array
 from . import _grid, _spline
-from ._arrays import indices, like, look_up, namespace, tally
-from ._densities import Density
+from ._arrays import double, indices, like, look_up, namespace, tally
+from ._densities import Density, Survey
 from ._feed import Block, Sums
 
 _CELLS = 2048
-_DISTANCES = np.abs(_grid.centres(_spline.BINS))
+_REACH = 0.99 * float(_grid.centres(_spline.BINS)[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +70,23 @@ class Learned(Density):
             index, fraction = _between(y, _CELLS)
             score = self._interpolated(1, index, fraction)
             if statistics:
-                reach = 0.99 * float(_DISTANCES[0])
-                bins, upper = _between(xp.clip(y, -reach, reach), _spline.BINS)
+                bins, upper = _between(xp.clip(y, -_REACH, _REACH), _spline.BINS)
                 sums["histogram"] = tally(bins, size, 1 - upper) + tally(bins + 1, size, upper)
+        ones = xp.ones_like(y[0])
+        sums["energy"] = double(look_up(self._table(0, y), index) @ ones)
+        if statistics:
+            sums["size"] = double(abs(y) @ ones)
         return score, look_up(self._table(2, y), index) if slope else None, sums
 
-    def adapted(self, means: Sums, n_samples: int, rounding: Array) -> tuple[Self, Array]:
-        shares = means["histogram"].reshape(-1, _spline.BINS)
-        factors = 1 / (shares @ _DISTANCES)
-        shares = _spline.rescaled(shares, factors)
-        fit = _spline.fitted(self.coefficients, shares, n_samples, rounding * factors)
-        return type(self)(fit), factors
+    def adapted(self, survey: Survey) -> tuple[Self, Array]:
+        factors = 1 / survey.means["size"]
+        shares = _grid.rescaled(survey.means["histogram"].reshape(-1, _spline.BINS), factors)
+        # The sparser a source, the more readily a sharp peak would lock its mixture in.
+        spread = survey.deviations * factors
+        blur = np.minimum(0.45 * spread**1.5, 8) if survey.broad else 0.055 * spread**0.5
+        comb = 1.5 * survey.rounding * factors  # Enough to smooth away the steps of rounding.
+        shares = _grid.blurred(shares, np.hypot(blur, comb))
+        return type(self)(_spline.fitted(self.coefficients, shares, survey.n_samples)), factors
 
     def arranged(self, order: Array, signs: Array) -> Self:
         theta = self.coefficients[order]

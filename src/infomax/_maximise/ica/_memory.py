@@ -9,7 +9,7 @@ from ..._ground.checks import Array
 from ._feed import BlockFunction, Sums, add_up
 from ._threads import thread_map, threads
 
-_BLOCK = 2**18
+_BLOCK = 2**17
 _SHORTEST_BLOCK = 4096
 _WORTH_A_THREAD = 2**17
 """Numbers that each thread must get before it repays being woken."""
@@ -17,7 +17,7 @@ _COPY_BYTES = 2**24
 
 
 def block_length(n_components: int) -> int:
-    """Return the samples in a block: a few tiles, and longer than most autocorrelations."""
+    """Return the samples in a block: about a tile, and longer than most autocorrelations."""
     return max(_BLOCK // n_components, _SHORTEST_BLOCK)
 
 
@@ -25,7 +25,7 @@ class MemoryFeed:
     """Blocks of NumPy arrays, shared out among all cores."""
 
     def __init__(self, blocks: Sequence[Array]) -> None:
-        self._blocks = [block for block in blocks if block.shape[1]]
+        self.blocks = [block for block in blocks if block.shape[1]]
         self.n_components: int = len(blocks[0])
         self.n_samples: int = sum(block.shape[1] for block in blocks)
         self._shares: dict[int, list[list[Array]]] = {}
@@ -34,17 +34,17 @@ class MemoryFeed:
         """Return the sum of `function` over all blocks."""
         worth = self.n_components * self.n_samples // _WORTH_A_THREAD
         if worth < 2:
-            return _sum_over(function, self._blocks)
+            return _sum_over(function, self.blocks)
         with threads() as size:
             return add_up(thread_map(partial(_sum_over, function), self._split(min(size, worth))))
 
     def _split(self, count: int) -> list[list[Array]]:
         """Deal whole blocks into `count` runs of nearly equal length."""
         if count not in self._shares:
-            lengths = np.array([block.shape[1] for block in self._blocks])
+            lengths = np.array([block.shape[1] for block in self.blocks])
             owners = (np.cumsum(lengths) - lengths / 2) * count // self.n_samples
             self._shares[count] = [
-                [self._blocks[i] for i in np.flatnonzero(owners == owner)]
+                [self.blocks[i] for i in np.flatnonzero(owners == owner)]
                 for owner in np.unique(owners)
             ]
         return self._shares[count]
@@ -52,12 +52,12 @@ class MemoryFeed:
     def subsample(self, n_samples: int) -> "MemoryFeed":
         """Return scattered samples if their copy is small, and otherwise views of short runs."""
         share = n_samples / self.n_samples
-        counts = [int(np.ceil(share * block.shape[1])) for block in self._blocks]
+        counts = [int(np.ceil(share * block.shape[1])) for block in self.blocks]
         if share > 1 / 12 and 4 * n_samples * self.n_components > _COPY_BYTES:
-            return MemoryFeed([b[:, :count] for b, count in zip(self._blocks, counts, strict=True)])
+            return MemoryFeed([b[:, :count] for b, count in zip(self.blocks, counts, strict=True)])
         parts = [
             block.take(scattered(block.shape[1], count), axis=1)
-            for block, count in zip(self._blocks, counts, strict=True)
+            for block, count in zip(self.blocks, counts, strict=True)
         ]
         group = max(int(0.5 / share), 1)
         return MemoryFeed([np.hstack(parts[i : i + group]) for i in range(0, len(parts), group)])

@@ -21,7 +21,8 @@ class Solution:
         rounding: The covariance of the rounding noise.
         loss: The negative log-likelihood, in nats per sample.
         gradient: The largest entry of the relative gradient.
-        tol: What `gradient` had to reach.
+        tol: The most that any entry was allowed.
+        converged: Whether every entry got there.
         n_iter: The number of steps.
         n_passes: The work done, in passes over all the data.
     """
@@ -33,13 +34,9 @@ class Solution:
     loss: float
     gradient: float
     tol: float
+    converged: bool
     n_iter: int
     n_passes: float
-
-    @property
-    def converged(self) -> bool:
-        """Whether the gradient reached `tol`."""
-        return self.gradient <= self.tol
 
     def curves(self) -> Curve | tuple[Curve, ...]:
         """Return the f for which the neurons respond with f(gains × sources)."""

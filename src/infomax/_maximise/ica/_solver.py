@@ -1,24 +1,43 @@
-"""Maximise the likelihood of whitened data, which is the information as noise vanishes."""
+"""Maximise the likelihood of whitened data, which is the information as the noise vanishes.
+
+A fit runs through stages: on a subsample that grows to all the data and, for learned densities,
+from broad ones, which have few local optima, to sharp ones.
+"""
 
 from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
-from ._densities import DENSITIES
-from ._descent import Descent
+from ._densities import Density, Extended, Logistic
+from ._descent import Descent, Goal
+from ._escape import off_saddles, to_lower_entropy
 from ._feed import Feed
-from ._learned import Learned as Learned
+from ._learned import Learned
 from ._pass import Energy
 from ._solution import Solution
 from ._threads import threads
 
-_TOL = 0.1
-_STAGE_TOL = 1.0
+State: TypeAlias = Mapping[str, Array]
+DENSITIES: dict[str, type[Density]] = {kind.name: kind for kind in (Learned, Extended, Logistic)}
+
+_TOL, _STAGE_TOL, _BROAD_TOL = 0.1, 1.0, 0.7
+"""In sampling errors of the gradient's entries: at the end, on a subsample, and while broad."""
+_MAX_ITER = 2000
 _PER_WEIGHT = 20
 _FEWEST = 4000
 _RATIO = 4
+_JUDGED_SAMPLES = 10_000
+_MOST_JUMPS = 6
+
+
+class _Stage(NamedTuple):
+    n_samples: int
+    goal: Goal
+    broad: bool = False
 
 
 def solve(
@@ -29,41 +48,100 @@ def solve(
     max_iter: int | None = None,
     start: Array | None = None,
     rounding: Array | None = None,
-    rng: np.random.Generator | None = None,
     progress: bool | None = None,
-    resume: Mapping[str, Array] | None = None,
+    resume: State | None = None,
     on_step: Callable[[Callable[[], dict[str, Array]]], None] | None = None,
 ) -> Solution:
-    """Return the optimum that is reached from `start`."""
-    n = feed.n_components
-    tol = tol or _TOL / np.sqrt(feed.n_samples)
-    max_iter = max_iter or 2000
+    """Return the optimum that is reached from `start`, by default the identity.
+
+    `rounding` is the covariance of the rounding noise. After each step, `on_step` gets a function
+    that returns the state, from which another call can `resume`.
+    """
+    n, kind = feed.n_components, DENSITIES[tuning]
+    goal, max_iter = Goal(tol, 0) if tol else Goal(0, _TOL), max_iter or _MAX_ITER
     rounding = np.zeros((n, n)) if rounding is None else rounding
     unmixing = np.eye(n) if start is None else start / np.linalg.norm(start, axis=1)[:, None]
-    descent = Descent(unmixing, DENSITIES[tuning].initial(n), rounding)
-    sizes = [feed.n_samples]
-    while sizes[0] // _RATIO >= max(_PER_WEIGHT * n * n, _FEWEST):
-        sizes.insert(0, sizes[0] // _RATIO)
+    descent, stages = Descent(unmixing, kind.initial(n), rounding), _stages(feed, kind, goal)
+
+    @cache
+    def sample(size: int) -> Feed:
+        return feed if size >= feed.n_samples else feed.subsample(size)
+
+    def escape(stage: _Stage) -> Array | None:
+        if not kind.learned:
+            return off_saddles(descent.unmixing, descent.curvature, stage.n_samples)
+        judge = sample(_JUDGED_SAMPLES)
+        return to_lower_entropy(sample(stage.n_samples), judge, descent.unmixing, rounding)
+
     with threads(), Progress("ICA", progress) as bar:
-        for size in sizes:
-            last = size == feed.n_samples
-            descent.begin(feed if last else feed.subsample(size))
-            goal = tol if last else max(tol, _STAGE_TOL / np.sqrt(size))
-            while not descent.settled(goal) and descent.n_iter < max_iter and descent.stalls < 3:
-                descent.step(goal)
-                bar.update(descent.n_iter, f"gradient {descent.largest:.1e}")
-        unmixing, density = descent.unmixing, descent.density
-        energy = feed.sum(Energy(unmixing, density))["energy"].sum() / feed.n_samples
-    loss = energy + density.log_normalisers(n).sum() - np.linalg.slogdet(unmixing)[1]
+        first = 0 if resume is None else min(_restore(descent, resume), len(stages) - 1)
+        if resume is None and start is not None and len(stages) > 1:
+            first = (len(stages) - 1) * _is_near_optimum(descent, sample(stages[0].n_samples), feed)
+        for index, stage in enumerate(stages[first:], first):
+            descent.begin(sample(stage.n_samples), stage.broad)
+            descent.fit_scales()
+            for jumps in range(_MOST_JUMPS + 1):
+                while not descent.is_done(stage.goal) and descent.n_iter < max_iter:
+                    descent.step()
+                    status = f"gradient {descent.largest:.1e} on {stage.n_samples:,} samples"
+                    bar.update(descent.n_iter, status)
+                    if on_step:
+                        on_step(partial(_state, descent, index))
+                stop = jumps == _MOST_JUMPS or descent.n_iter >= max_iter
+                if stop or (better := escape(stage)) is None:
+                    break
+                descent.jump(better)
+        return _solution(descent, feed, goal)
+
+
+def _stages(feed: Feed, kind: type[Density], goal: Goal) -> list[_Stage]:
+    stages = [_Stage(feed.n_samples, goal)]
+    fewest = max(_PER_WEIGHT * feed.n_components**2, _FEWEST)
+    while (size := stages[0].n_samples // _RATIO) >= fewest:
+        stages.insert(0, _Stage(size, Goal(goal.gradient, _STAGE_TOL)))
+    if kind.learned:
+        broad = _Stage(stages[0].n_samples, Goal(goal.gradient, _BROAD_TOL), broad=True)
+        stages = [broad, *(stages[1:] or stages)]
+    return stages
+
+
+def _is_near_optimum(descent: Descent, sample: Feed, feed: Feed) -> bool:
+    """Say whether a start is within sampling error already, so that early stages would spoil it."""
+    descent.begin(sample)
+    descent.fit_scales()
+    descent.begin(feed)
+    near = np.abs(descent.gradient) <= descent.bounds(Goal(0, 2))
+    np.fill_diagonal(near, True)
+    return bool(near.all())
+
+
+def _state(descent: Descent, stage: int) -> dict[str, Array]:
+    counts = np.array([stage, descent.n_iter])
+    return {"unmixing": descent.unmixing, "counts": counts, **descent.density._fields()}
+
+
+def _restore(descent: Descent, state: State) -> int:
+    """Put `descent` where `state` was taken, and return its stage."""
+    stage, descent.n_iter = map(int, state["counts"])
+    descent.unmixing = state["unmixing"]
+    descent.density = type(descent.density)(*(state[name] for name in descent.density._fields()))
+    return stage
+
+
+def _solution(descent: Descent, feed: Feed, goal: Goal) -> Solution:
+    unmixing, density = descent.unmixing, descent.density
+    energies = feed.sum(Energy(unmixing, density))["energy"] / feed.n_samples
+    loss = (energies + density.log_normalisers(len(unmixing))).sum()
     gains = np.linalg.norm(unmixing, axis=1)
     return Solution(
-        unmixing / gains[:, None],
-        gains,
-        density,
-        rounding,
-        float(loss),
-        descent.largest,
-        float(tol),
-        descent.n_iter,
-        descent.samples_seen / feed.n_samples,
+        unmixing=unmixing / gains[:, None],
+        gains=gains,
+        density=density,
+        rounding=descent.rounding,
+        loss=float(loss - np.linalg.slogdet(unmixing)[1]),
+        gradient=descent.largest,
+        tol=float(descent.bounds(goal).max()),
+        converged=descent.meets(goal),
+        n_iter=descent.n_iter,
+        n_passes=descent.samples_seen / feed.n_samples,
     )

@@ -18,8 +18,10 @@ _SPACING = np.gradient(_KNOTS)
 _SOFTNESS = 0.8
 _DEGREES = 20
 SIZE = len(_KNOTS) + 2
-_BEND, _TWIST, _TAIL = 0.02, 0.002, 1.0
+_BEND, _TWIST = 0.2, 0.02
 _MOST_SAMPLES = 30_000
+_SHARP = 0.03
+_LOOSE = 0.01
 
 
 @cache
@@ -40,30 +42,37 @@ def basis(cells: int) -> Array:
     student = power * np.array([np.log(spread) / 2, z / spread, (spread - 2 * z * z) / spread**2])
     functions = np.concatenate([student[:, None], spline], axis=1)
     functions[0] -= functions[0, :, cells // 2, None]
+    # No histogram says what lies past its outermost bins, so Cauchy's tails go on from there.
+    beyond = np.abs(z) > _grid.centres(BINS)[-1] * 1.001
+    last = np.clip(np.arange(cells), *np.flatnonzero(~beyond)[[0, -1]])
+    functions[0], functions[1:, :, beyond] = functions[0][:, last], 0
+    functions[:, 0] += beyond * np.array([2 * np.log(z / z[last]), 2 / z, -2 / z**2])
     return functions
 
 
 @cache
-def _constants() -> tuple[Array, Array, Array, Array]:
+def _constants() -> tuple[Array, Array, Array]:
     """Return the products of the free functions, two penalties, and the bins' log widths."""
     free = basis(BINS)[0, 1:]
     products = (free[:, None] * free).reshape(-1, BINS).T.copy()
     bends = np.eye(SIZE - 1)[1:] / _SPACING[:, None]
-    bend = bends.T @ (bends * _SPACING[:, None])
     twists = np.diff(bends, axis=0) / np.sqrt(np.diff(_KNOTS))[:, None]
-    prior = _BEND * bend + _TWIST * twists.T @ twists
+    prior = _BEND * bends.T @ (bends * _SPACING[:, None]) + _TWIST * twists.T @ twists
     prior[0, 0] = 1e-3
-    return products, prior, bend, np.log(_grid.widths(BINS))
+    return products, prior, np.log(_grid.widths(BINS))
 
 
-def fitted(start: Array, shares: Array, n_samples: int, blur: Array) -> Array:
+def fitted(start: Array, shares: Array, n_samples: int) -> Array:
     """Return the coefficients of greatest penalised likelihood, by Newton's method from `start`.
 
     Each row of `shares` is a histogram that sums to 1. Detail finer than `blur` is smoothed away.
     """
-    products, prior, bend, log_widths = _constants()
+    products, prior, log_widths = _constants()
     fixed, free = basis(BINS)[0, 0], basis(BINS)[0, 1:]
-    penalty = prior / min(n_samples, _MOST_SAMPLES) + blur[:, None, None] ** 4 * bend
+    entropy = np.vecdot(shares, log_widths - np.log(np.maximum(shares, 1e-30)))
+    sharpness = np.maximum(1.645 - entropy - (shares > 0).sum(axis=1) / n_samples / 2, 0)
+    weight = (_LOOSE + 1 / (1 + (sharpness / _SHARP) ** 2)) / min(n_samples, _MOST_SAMPLES)
+    penalty = weight[:, None, None] * prior
     observed = shares @ free.T
 
     def evaluate(rows: Array, theta: Array) -> tuple[Array, Array, Array]:
@@ -101,13 +110,3 @@ def fitted(start: Array, shares: Array, n_samples: int, blur: Array) -> Array:
 def mirrored(theta: Array) -> Array:
     """Return the coefficients for −z."""
     return np.hstack([-theta[:, :1], theta[:, :0:-1]])
-
-
-def rescaled(shares: Array, factors: Array) -> Array:
-    """Return the histograms of each source times its factor."""
-    below = np.cumulative_sum(shares, axis=1, include_initial=True)
-    edges = _grid.value_at(np.arange(1, BINS) / BINS)
-    place = _grid.share_at(edges / factors[:, None]) * BINS
-    index, rows = place.astype(np.intp), np.arange(len(shares))[:, None]
-    inner = below[rows, index] + (place - index) * shares[rows, index]
-    return np.diff(inner, axis=1, prepend=0, append=below[:, -1:])
