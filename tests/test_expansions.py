@@ -127,6 +127,13 @@ def test_a_jump_in_the_density_makes_the_error_first_order():
     assert excess == pytest.approx(1.8063946e-3)
 
 
+def test_a_jump_inside_the_density_is_not_read_as_a_slope():
+    stimulus = im.stimuli.Mixture([stats.norm(-1, 0.3), UNIT])
+    result, warned = quietly(im.Encoder(1, noise=1e-4), stimulus, "second-order")
+    assert "Fisher" in warned
+    assert result.error < 0.01
+
+
 def test_about_the_mode_or_a_point():
     encoder, skewed = im.Encoder(1, noise=1e-6), stats.gamma(4, loc=1, scale=0.02)
     at_mode = im.information(encoder, skewed, method="peaked", about="mode")

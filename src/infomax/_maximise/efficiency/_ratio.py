@@ -85,7 +85,7 @@ def compare(
     def sensitivity(name: str, error: float) -> float:
         """Return the change in the log of the capacity for each unit that a limit is relaxed."""
         value = float(np.clip(getattr(limits, name) + error, *model.noise.rate_range))
-        if abs(value - getattr(limits, name)) < 1e-5 * (limits.max_rate - limits.min_rate):
+        if np.isinf(value) or abs(value - getattr(limits, name)) < 1e-5 * model.observed.std():
             return 0.0
         relaxed = solve_capacity(model.noise, replace(limits, **{name: value}))
         return float(np.log(relaxed.bits / capacity.bits)) / abs(error)

@@ -52,8 +52,8 @@ def efficiency(
             responses are Gaussian.
         min_rate: The least rate open to the neuron. By default 0 for counts, and otherwise
             the fitted trough.
-        max_rate: The greatest. By default the fitted peak.
-        mean_rate: The greatest mean rate. By default the recorded one.
+        max_rate: The greatest. By default the fitted peak; `inf` lifts the limit.
+        mean_rate: The greatest mean rate. By default the recorded one; `inf` lifts the limit.
         block: For how many trials the recording stays correlated. By default it is estimated.
         rng: Seeds the folds and the bootstrap.
         progress: Whether to show a bar. By default, on a terminal or in a notebook.
@@ -66,7 +66,7 @@ def efficiency(
     """
     x, n = _checked(stimulus, responses)
     named = {"min_rate": min_rate, "max_rate": max_rate, "mean_rate": mean_rate}
-    given = {name: checks.number(rate, name) for name, rate in named.items() if rate is not None}
+    given = {name: _rate(rate, name) for name, rate in named.items() if rate is not None}
     if block is not None and checks.whole(block, "block") > len(n) // FOLDS:
         raise InputError(f"block is {block}, but {len(n)} trials allow {len(n) // FOLDS} at most.")
     generator = checks.generator(rng)
@@ -120,6 +120,11 @@ def efficiency(
         converged=converged,
         notes=tuple(notes),
     )
+
+
+def _rate(value: object, name: str) -> float:
+    lifted = name != "min_rate" and isinstance(value, float) and value == np.inf
+    return np.inf if lifted else checks.number(value, name)
 
 
 def _checked(stimulus: ArrayLike, responses: ArrayLike) -> tuple[Array, Array]:

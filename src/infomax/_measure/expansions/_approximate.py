@@ -55,7 +55,7 @@ def approximate(
             doubts["flat"] = np.inf
         elif np.isfinite(leading):
             doubts["peak"] = abs(sum(terms.values()) - leading - doubts["folds"])
-        where = np.array2string(point.squeeze(), precision=6, threshold=8)
+        where = np.array2string(point.squeeze(), threshold=8, formatter={"all": "{:.6g}".format})
         notes.append(f"Expanded about x = {where}.")
 
     value = sum(terms.values())

@@ -40,18 +40,21 @@ def noise_term(layer: Layer) -> NoiseTerm:
     quartiles = np.quantile(points, [0.25, 0.75], axis=0, weights=weights, method="inverted_cdf")
     steps = 1e-6 * np.diag(quartiles[1] - quartiles[0])
 
-    def log_density(x: Array) -> Array:
-        logs = logpdf(x)  # Where no stimulus falls, a user's function need not be defined.
-        return logs - layer.log_volume(np.where(np.isfinite(logs)[:, None], x, points[0]))
-
     def probe(surface: Surface, x: Array) -> Array:
-        score = np.column_stack([(logpdf(x + h) - logpdf(x - h)) / (2 * h.sum()) for h in steps])
-        score[~np.isfinite(score)] = 0
-        score -= surface.volume_gradient
+        ahead, behind = (np.column_stack([logpdf(x + h) for h in side]) for side in (steps, -steps))
+        unbroken = np.abs(ahead + behind - 2 * logpdf(x)[:, None]) < 1e-3
+        gradient = np.where(unbroken, (ahead - behind) / (2 * steps.diagonal()), 0)
+        score = gradient - surface.volume_gradient
         move = np.einsum("nik,nk->ni", surface.blur, layer.rng.choice([-1.0, 1.0], x.shape))
-        change = np.einsum("ni,ni->n", score, move)
-        surprise = (log_density(x + move) - log_density(x - move)) / 2 - change
-        return np.column_stack([surface.second_order(score), surprise**2, np.abs(change)])
+        up, down = logpdf(x + move), logpdf(x - move)
+        # Where no stimulus falls, a user's function need not be defined.
+        inside = move * np.isfinite(up - down)[:, None]
+        stretch = (layer.log_volume(x + inside) - layer.log_volume(x - inside)) / 2
+        kink = stretch - np.vecdot(surface.volume_gradient, move)
+        surprise = ((up - down) / 2 - np.vecdot(gradient, move) - kink) ** 2
+        if not surface.square:  # The surface has a corner there, which counts at first order.
+            surprise += np.abs(kink)
+        return np.column_stack([surface.second_order(score), surprise, np.vecdot(score, move)])
 
     with np.errstate(all="ignore"):  # Flat curves send the probes arbitrarily far.
         terms, surprises, changes = layer.on_surface(probe, points).T
@@ -63,7 +66,7 @@ def noise_term(layer: Layer) -> NoiseTerm:
     rare = largest[np.cumsum(weights[largest]) <= (1e-9 if rank == 1 else 2 / len(weights))]
     unseen = 3 * _ESCAPE / len(weights)
     if layer.samples is not None:  # The fitted density rounds off any edge that the true one has.
-        unseen += weights @ np.fmin(changes, _ESCAPE)
+        unseen += weights @ np.fmin(np.abs(changes), _ESCAPE)
     resolved = weights[rare] @ sizes[rare] <= 0.25 * weights @ sizes < 1e30
     value, error = layer.mean(terms) if resolved else (0.0, 0.0)
     excess, edges = float(weights @ summed), float(weights @ np.fmin(surprises, _ESCAPE))
