@@ -9,8 +9,10 @@ from scipy.special import gammaln
 from .._ground import checks
 from .._ground.checks import Array
 from ._noise import Noise
+from ._stirling import log_peak, log_ratio
 
 _TINY = 1e-300  # Stands in for 0 under a logarithm, so that 0 × log 0 is 0 in a matrix product.
+_LARGE = 1000  # Above such counts, the terms of the log-likelihood cancel to worse than 1e-12.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,16 @@ class Counts(Noise):
         return mean * np.maximum(1 + self.dispersion * mean, 0)
 
     def log_likelihood(self, response: Array, rate: Array) -> Array:
-        return response * self.natural(rate) - self.log_partition(rate) + self.log_base(response)
+        if np.max(response, initial=0) > _LARGE or 0 < abs(self.dispersion) < 1 / _LARGE:
+            return self._careful_log_likelihood(np.asarray(response, dtype=float), rate)
+        return self._summed_log_likelihood(response, rate)
+
+    def _summed_log_likelihood(self, count: Array, rate: Array) -> Array:
+        return count * self.natural(rate) - self.log_partition(rate) + self.log_base(count)
+
+    def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
+        """Return the log-likelihood without cancellation, where the model knows how."""
+        return self._summed_log_likelihood(count, rate)
 
     def score(self, response: Array, rate: Array) -> Array:
         return (response - self.mean(rate)) * self.fisher(rate) / self.window
@@ -98,6 +109,10 @@ class Poisson(Counts):
 
     def log_base(self, count: Array) -> Array:
         return -gammaln(count + 1.0)
+
+    def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
+        surplus = count - self.mean(rate)
+        return log_peak(count) + (surplus - count * log_ratio(surplus, self.mean(rate)))
 
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.mean(rate))
@@ -147,6 +162,12 @@ class Binomial(Counts):
         misses = self.trials - np.asarray(count, dtype=float)
         return gammaln(self.trials + 1) - gammaln(count + 1.0) - gammaln(misses + 1)
 
+    def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
+        mean, misses = self.trials * self._chance(rate), self.trials - count
+        surplus = count - mean
+        fall = count * log_ratio(surplus, mean) + misses * log_ratio(-surplus, self.trials - mean)
+        return log_peak(count) + log_peak(misses) - log_peak(self.trials) - fall
+
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.trials) * np.arcsin(np.sqrt(self._chance(rate)))
 
@@ -184,6 +205,13 @@ class NegativeBinomial(Counts):
 
     def log_base(self, count: Array) -> Array:
         return gammaln(count + self.shape) - gammaln(self.shape) - gammaln(count + 1.0)
+
+    def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
+        # It is a binomial probability of `count` spikes and `shape` misses, times the misses' share.
+        shape, mean, total = self.shape, self.mean(rate), np.maximum(count, 0) + self.shape
+        fall = count * log_ratio(shape * (count - mean) / total, mean)
+        fall = fall + shape * log_ratio(mean - count, total)
+        return log_peak(count) + log_peak(shape) - log_peak(total) + np.log(shape / total) - fall
 
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.shape) * np.arcsinh(np.sqrt(self.mean(rate) / self.shape))
