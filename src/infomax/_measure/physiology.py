@@ -97,7 +97,7 @@ def _fisher(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
             raise TooFineError
         return np.sum(noise.whiten(slope) ** 2, axis=1)
     each = (slope * np.sqrt(noise.fisher(noise.checked(encoder.activate(drive))))) ** 2
-    for i in np.flatnonzero(noisy):  # Drive noise is a neuron's own input noise.
+    for i in np.flatnonzero(noisy).tolist():  # Drive noise is a neuron's own input noise.
         sd = encoder.drive_noise[i]
         alone = Encoder(1.0, encoder.curves[i], noise=noise.neuron(i), input_noise=sd)
         each[:, i] = weights[i] ** 2 * _fisher(alone, drive[:, i], rng)
@@ -125,7 +125,7 @@ def _fisher_of_blurred(encoder: Encoder, x: Array, rng: np.random.Generator) -> 
         weight = channel.at_stimuli(ratio) + 1e-300
         score, control = (ratio @ first.T / weight) ** 2, ratio @ second.T / weight - 1
         terms = np.ones_like(score), score, control, score * control, control**2
-        sums += np.vecdot(np.array(terms), weight[None], axis=1)
+        sums += np.einsum("tnx,nx->tx", terms, weight)
     # The control has a mean of 0, and regressing on it cancels most of the scatter.
     score, control, product, square = sums[1:] / sums[0]
     slope = (product - score * control) / (square - control**2 + 1e-300)
@@ -192,11 +192,11 @@ def _specific(
 
     with suppress(TooFineError):
         blocks = map(channel.at_stimuli, channel.patterns(_SECONDS))
-        return np.sum([lowered(each) @ each[:, size:] for each in blocks], axis=0), np.zeros(count)
+        return np.sum([lowered(p) @ p[:, size:] for p in blocks], axis=0), np.zeros(count)
     trials = int(np.clip(_SECONDS / (channel.seconds * count), *_TRIALS))
     columns = np.concatenate([channel.stratified(trials, rng, size + i) for i in range(count)])
     values = np.empty(len(columns))
     for rows, logs in channel.simulate(columns, rng):
         values[rows] = lowered(channel.at_stimuli(channel.ratios(logs)))
-    values = values.reshape(count, trials)
-    return values.mean(axis=1), 2 * values.std(axis=1, ddof=1) / np.sqrt(trials)
+    each = values.reshape(count, trials)
+    return each.mean(axis=1), 2 * each.std(axis=1, ddof=1) / np.sqrt(trials)

@@ -76,13 +76,13 @@ class Channel:
             for likelihood in map(self.at_stimuli, self.patterns(seconds)):
                 likelihood += 1e-300
                 ratio = likelihood / (likelihood @ self.prior)[:, None]
-                total += np.vecdot(likelihood, np.log(ratio), axis=0)
+                total += np.einsum("ij,ij->j", likelihood, np.log(ratio))
             return total
         # The neurons are independent given x, so all the work is two matrix products.
         first, second = self._halves(min(_MOST_PATTERNS, seconds / (1e-10 * len(self.mass))))
         log_marginal = np.log(first * self.mass @ second.T + 1e-300)
         own = xlogy(first, first).sum(axis=0) + xlogy(second, second).sum(axis=0)
-        return (own - np.vecdot(first, log_marginal @ second, axis=0))[self.column]
+        return (own - np.einsum("ij,ij->j", first, log_marginal @ second))[self.column]
 
     @cached_property
     def _tables(self) -> list[Array]:

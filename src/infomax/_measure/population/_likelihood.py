@@ -49,9 +49,7 @@ def pairwise(noise: Noise, rate: Array) -> Callable[[Array], Array]:
         terms = np.vstack([terms, np.ones(len(rate))])
         return lambda n: np.column_stack([n, np.ones(len(n)), noise.log_base(n).sum(1)]) @ terms
     if not isinstance(noise, Gaussian):
-        return lambda n: sum(
-            noise.neuron(i).log_likelihood(n[:, i, None], rate[:, i]) for i in range(neurons)
-        )
+        return lambda n: np.array([paired(noise, one, rate) for one in n])
     centre = np.median(rate[:: len(rate) // 64 + 1], axis=0)
     white = noise.whiten(rate - centre)
     squares, peak = np.einsum("ij,ij->i", white, white), neurons / 2 - noise.entropy(neurons)

@@ -20,7 +20,7 @@ def closed_form(encoder: Encoder, parts: list[Drives]) -> float | None:
     reach = _REACH * np.linalg.norm(np.hstack([part.factor, upstream]), axis=1)
     sd = np.broadcast_to(noise.sd, encoder.n_neurons)
     gains = np.zeros((encoder.n_neurons, 1))
-    for index in np.flatnonzero(reach):
+    for index in np.flatnonzero(reach).tolist():
         centre, curve = part.centre[index], encoder.curves[index]
         drive = curve_points(encoder, index, centre - reach[index], centre + reach[index])
         rate = curve(drive)

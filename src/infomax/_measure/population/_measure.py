@@ -82,8 +82,9 @@ def _defined_everywhere(encoder: Encoder) -> Encoder:
         replace(curve, function=_Extended(curve.function)) if isinstance(curve, Function) else curve
         for curve in encoder.curves
     ]
-    tuning = curves if isinstance(encoder.tuning, tuple) else curves[0]
-    return Encoder(**encoder._fields() | {"tuning": tuning})
+    return replace(
+        encoder, tuning=tuple(curves) if isinstance(encoder.tuning, tuple) else curves[0]
+    )
 
 
 def _within_limits(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
@@ -136,12 +137,12 @@ def _scalar_sampling_error(
 
 def _sampling_error(samples: Samples, each: Divergences) -> tuple[float, float]:
     """The same in more dimensions: for discrete samples, or samples of one independent source."""
-    count, mean = len(samples.values), each.weights @ each.nats
+    count, mean = len(samples.values), float(each.weights @ each.nats)
     listed = (p.values if isinstance(p, Discrete) else p.landmarks for _, p in samples.parts())
     # Miller's correction holds if the responses tell every value apart; otherwise it is less.
     bias = (sum(map(len, listed)) - 1) / (2 * count)
     variance = each.weights @ (each.nats - mean) ** 2 / (count - 1) + bias / count
-    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), 1.96 * np.sqrt(variance) + bias
+    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), 1.96 * float(variance) ** 0.5 + bias
 
 
 def _mean_count(

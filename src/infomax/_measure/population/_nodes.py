@@ -138,7 +138,7 @@ def _lengths(encoder: Encoder, x: Array) -> Array:
         most = np.where(sd > 0, np.abs(np.diff(drive, axis=0)) / np.where(sd > 0, sd, 1), np.inf)
     else:
         position = positions(encoder.noise, rates(encoder, drive))
-        steps, most = np.abs(np.diff(position, axis=0)), np.inf
+        steps, most = np.abs(np.diff(position, axis=0)), np.array(np.inf)
     # However little a curve matters beside the noise, its shape and its tails must be resolved.
     shape = np.minimum(4 * steps / (np.ptp(position, axis=0) + 1e-6), most / _PANEL)
     tails = np.abs(np.diff(np.arcsinh(drive), axis=0)) * (steps > 1e-9)

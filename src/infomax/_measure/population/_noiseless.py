@@ -31,7 +31,7 @@ def without_noise(
     upstream, sd = upstream_noise(encoder), encoder.noise.sd * np.ones(encoder.n_neurons)
     blur, graded, pieces = np.linalg.norm(upstream, axis=1), [], [p for _, p in stimulus.parts()]
     listed = [piece.values for piece in pieces if isinstance(piece, Discrete)]
-    for index in np.flatnonzero(sd == 0):
+    for index in np.flatnonzero(sd == 0).tolist():
         curve, reach = encoder.curves[index], 8 * blur[index]
         if len(listed) == len(pieces) and not reach:
             drives = np.vstack(listed) @ encoder.matrix[index] + encoder.bias[index]
@@ -57,7 +57,7 @@ def without_noise(
         return Estimate.exactly(np.inf, "closed-form")
 
     def stand_in(curves: tuple[Curve, ...], noise: Array) -> Estimate:
-        changed = Encoder(**encoder._fields() | {"tuning": curves, "noise": noise})
+        changed = replace(encoder, tuning=curves, noise=Gaussian(noise))
         return estimate(changed, stimulus, method, goal).widened(_NEGLIGIBLE**1.5)
 
     # Graded responses tell at most what their noisy drives do, and all of it if the curves invert.

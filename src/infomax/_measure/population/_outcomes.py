@@ -78,13 +78,13 @@ def independent_rates(encoder: Encoder, drive: Array) -> tuple[Noise, Array]:
 def without_flat_ends(encoder: Encoder, drive: Array) -> Array:
     """Move drives that lie far along a flat end of a curve to one place, to save blurring each."""
     drive = drive.copy()
-    for index in np.flatnonzero(encoder.drive_noise):
+    for index in np.flatnonzero(encoder.drive_noise).tolist():
         noise, column = encoder.noise.neuron(index), drive[:, index]
         reach = 8 * encoder.drive_noise[index]
         points = curve_points(encoder, index, column.min() - reach, column.max() + reach)
         position = noise.stabilise(np.clip(encoder.curves[index](points), *noise.rate_range))
-        first = np.argmax(np.abs(position - position[0]) > 1e-7)
-        last = np.argmax(np.abs(position[::-1] - position[-1]) > 1e-7)
+        first = int(np.argmax(np.abs(position - position[0]) > 1e-7))
+        last = int(np.argmax(np.abs(position[::-1] - position[-1]) > 1e-7))
         np.clip(
             column, points[max(first - 1, 0)] - reach, points[-max(last, 1)] + reach, out=column
         )

@@ -16,6 +16,7 @@ from ._propagation import Approximation, propagate
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 _LARGEST_LOG_RATIO = 30
+_WILD_WIDTH = 4.0
 
 
 def seconds(drives: Drives, inverse: Inverse, particles: int) -> float:
@@ -59,6 +60,10 @@ def evidence(
     return low, high
 
 
+def _exp(logs: Array) -> Array:
+    return np.exp(np.maximum(logs, -300))  # Underflow is slow.
+
+
 def _cells(edges: Array, values: Array) -> Array:
     """Return how many of each row's `edges` lie below each of that row's `values`."""
     below = edges.T[:, :, None] < values
@@ -91,24 +96,27 @@ class _Path:
         z = np.empty((len(rows), size, particles))
         log_weight, log_target = np.zeros((2, len(rows), particles))
         total = np.log(np.diagonal(fit.root, axis1=1, axis2=2)).sum(axis=1)[rows]
+        wild = min(0.1 / size, 0.02)  # The share of Cauchy draws, for tails that the fit lacks.
         for step in range(size):
             factor = self._order[rows, step]
             table = Table(*(part[rows, factor] for part in vars(fit.table).values()))
             mean = (self._triangle[rows, step, None, :step] @ z[:, :step])[:, 0]
             sd = np.maximum(self._triangle[rows, step, step, None], 1e-12)
             # The table suits a variable that is still free; the Gaussian, one that is nearly fixed.
-            share = np.clip(sd**2, 1e-12, 0.98)
-            tabled = (_draw(table, rng.random(mean.shape)) - mean) / sd
-            new = np.where(rng.random(mean.shape) < share, tabled, rng.standard_normal(mean.shape))
+            share, (kind, uniform) = np.minimum(sd**2, 0.98), rng.random((2, *mean.shape))
+            tabled = (_draw(table, uniform) - mean) / sd
+            new = np.where(kind < (1 - wild) * share, tabled, rng.standard_normal(mean.shape))
+            new = np.where(kind < 1 - wild, new, _WILD_WIDTH * np.tan(np.pi * (uniform - 0.5)))
             new[count:, 0] = true_z[:, step]
             z[:, step], tau = new, mean + sd * new
             log_table, log_normal = _log_density(table, tau), -(new**2) / 2 - _LOG_ROOT_2PI
-            ratio = log_table + tau**2 / 2 + _LOG_ROOT_2PI
-            gain = log_normal + np.clip(ratio, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
-            choices = np.log(share * sd) + log_table, np.log1p(-share) + log_normal
-            proposal = np.maximum(*choices) + np.log1p(np.exp(-np.abs(choices[0] - choices[1])))
+            largest = _LARGEST_LOG_RATIO * (log_table > -12)  # The table's far tails are crude.
+            ratio = np.minimum(log_table + tau**2 / 2 + _LOG_ROOT_2PI, largest)
+            tails = wild * _WILD_WIDTH / np.pi / (_WILD_WIDTH**2 + new**2)
+            proposal = share * sd * _exp(log_table) + (1 - share) * _exp(log_normal)
+            gain = np.log((1 - wild) * _exp(log_normal + ratio) + tails)
             log_target += gain
-            log_weight += gain - proposal
+            log_weight += gain - np.log((1 - wild) * proposal + tails)
             if step < size - 1:
                 shares, log_sum = normalise(log_weight)
                 worn = np.flatnonzero(np.vecdot(shares, shares) > 2 / particles)

@@ -14,7 +14,7 @@ from ._factors import STEEPEST, Posterior, Table
 from ._likelihood import rates
 
 _MOST_ROUNDS = 20
-_DAMPING = 0.75
+_DAMPING = 0.6
 _SETTLED = 0.05  # The summed squared mismatch of the moments, which is about twice the nats lost.
 _SHARPEST = 1e13  # Precision, relative to the prior's, beyond which rounding takes over.
 
@@ -58,7 +58,7 @@ def propagate(
     rows = np.arange(count)
     for round_ in range(_MOST_ROUNDS):
         root = _inverse_roots(base + (matrix.T * precision[:, None]) @ matrix)
-        mean = np.vecdot(root, root @ (base_shift + shift @ matrix)[..., None], axis=1)
+        mean = (root.mT @ (root @ (base_shift + shift @ matrix)[..., None]))[..., 0]
         loadings = (root.reshape(-1, size) @ matrix.T).reshape(len(rows), size, -1)
         variance = np.maximum(np.einsum("nis,nis->ns", loadings, loadings), 1e-200)
         centre, sd = mean @ matrix.T, np.sqrt(variance)
@@ -119,4 +119,4 @@ def _correlations(
     jacobian = slope[..., None] * posterior.matrix[: encoder.n_neurons]
     residual = response - level + slope * (centre - offset)
     base = posterior.base_precision + jacobian.swapaxes(1, 2) @ remainder @ jacobian
-    return base, np.vecdot(jacobian, (residual @ remainder)[..., None], axis=1)
+    return base, np.einsum("nmv,nm->nv", jacobian, residual @ remainder)

@@ -98,7 +98,7 @@ def _entropies(
         first, second = halves(tables)
         if not power:
             marginal = marginal + (first * prior @ second.T).ravel()
-            given = given_by_half = given + sum(_entropy(table.T) for table in tables) @ prior
+            given = given_by_half = given + sum(prior @ _entropy(table.T) for table in tables)
             continue
         first, second = (half.reshape(len(half), len(prior), 2, -1) for half in (first, second))
         by_half = np.moveaxis(first, 0, 2) @ np.moveaxis(second, 0, 3) / first.shape[-1]
