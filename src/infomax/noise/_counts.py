@@ -207,7 +207,7 @@ class NegativeBinomial(Counts):
         return gammaln(count + self.shape) - gammaln(self.shape) - gammaln(count + 1.0)
 
     def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
-        # It is a binomial probability of `count` spikes and `shape` misses, times the misses' share.
+        # The binomial probability of `count` spikes and `shape` misses, times the misses' share.
         shape, mean, total = self.shape, self.mean(rate), np.maximum(count, 0) + self.shape
         fall = count * log_ratio(shape * (count - mean) / total, mean)
         fall = fall + shape * log_ratio(mean - count, total)

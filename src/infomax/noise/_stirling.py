@@ -1,4 +1,4 @@
-"""Parts of a count's log-likelihood that keep their digits however large the count (Loader 2000)."""
+"""Parts of a log-likelihood that keep their digits however large the count (Loader 2000)."""
 
 import numpy as np
 from scipy.special import gammaln, xlogy
