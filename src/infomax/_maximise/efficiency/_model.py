@@ -15,6 +15,7 @@ from ._noise import first_guess, fit_noise
 from ._scores import memory
 
 FOLDS = 5
+_SURE = 4  # Standard errors. The highest of many fitted rates runs high, so two are too few.
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,10 @@ class Model:
         """
         levels, errors = sign * self.fit.levels, self.fit.errors
         beyond_mean = levels >= min(sign * self.observed.mean(), levels.max())
-        surest = np.argmax(np.where(beyond_mean, levels - 3 * errors, -np.inf))
+        surest = np.argmax(np.where(beyond_mean, levels - _SURE * errors, -np.inf))
         beyond = (np.max(levels + errors) - levels[surest]) / 2
-        return float(sign * levels[surest]), errors[surest], max(errors[surest], beyond)
+        inwards = _SURE / 2 * errors[surest]
+        return float(sign * levels[surest]), inwards, max(errors[surest], beyond)
 
     def encoder(self) -> Encoder:
         """Return the neuron, with its curve kept between its trough and its peak."""
