@@ -78,7 +78,7 @@ def ours(train, test, n_neurons, **options):
 
 def speed(arguments):
     train, test = photographs(10)
-    runs = {"ours, steps=500": {"steps": 500}, "ours": {}}
+    runs = {"ours, steps=300": {"steps": 300}, "ours": {}}
     if arguments.device:
         ours(train, test, 36, steps=100, device=arguments.device)  # Loads the device's libraries.
         runs[f"ours, {arguments.device}"] = {"device": arguments.device}
@@ -94,9 +94,11 @@ def speed(arguments):
     show("36 neurons, 10 × 10 patches", header + ["Times as fast"] * arguments.recipe, rows)
     if arguments.large:
         train, test = photographs(16)
-        del runs["ours, steps=500"]
-        rows = [[name, *ours(train, test, 100, **options)] for name, options in runs.items()]
-        show("100 neurons, 16 × 16 patches", header, rows)
+        row = [
+            f"ours, {arguments.device or 'cpu'}",
+            *ours(train, test, 100, device=arguments.device),
+        ]
+        show("100 neurons, 16 × 16 patches", header, [row])
 
 
 def amari(product):
@@ -105,7 +107,7 @@ def amari(product):
 
 
 def one_neuron():
-    """The search itself runs on a second, constant input, since one input goes to the other verb."""
+    """A second, constant input makes the search run, since one input goes to the other verb."""
     problem = {"noise": im.noise.Poisson(), "max_rate": 10}
     padded = im.stimuli.Gaussian([0, 0], np.diag([1, 0]))
     found = im.optimal_population(padded, 1, **problem).information.nats

@@ -11,7 +11,7 @@ from ..._ground.results import LN2
 from ..._measure.neuron.average import expectation
 from ..._measure.neuron.drive import blurred, drive_noise, drive_of
 from ...stimuli import Discrete, Samples, Stimulus
-from ..capacity import solve_capacity
+from ..capacity import capacity_bound
 from ._layer import Layer
 from ._problem import Problem
 from ._shapes import TINY
@@ -70,7 +70,7 @@ def summed_capacities(problem: Problem) -> float:
     for i, limits in enumerate(problem.limits):
         key = problem.noise.neuron(i), limits
         if key not in known:
-            known[key] = solve_capacity(*key).upper
+            known[key] = capacity_bound(*key)
         total += known[key]
     return total
 

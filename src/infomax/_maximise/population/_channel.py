@@ -30,10 +30,11 @@ class Channel:
         self._layer, problem, shape = layer, layer.problem, layer.shape
         widest = min(10 * shape.count, WIDEST_SPAN) if isinstance(shape, Steps) else WIDEST_SPAN
         self._stretch = np.maximum(problem.span / widest, 1)
+        most = _MOST_PATTERNS // min(layer.space.rank, 2) ** 2  # A plane has more points.
         every_count = (0.1,) if isinstance(problem.noise, Counts) and problem.span.max() < 7 else ()
         for spacing in (*every_count, 0.8, 1.0, 1.2, 1.5):
             self._responses, self._log_widths = self._grid(spacing)
-            self.enumerated = self._responses.shape[1] ** problem.n_neurons <= _MOST_PATTERNS
+            self.enumerated = self._responses.shape[1] ** problem.n_neurons <= most
             if self.enumerated:
                 break
 

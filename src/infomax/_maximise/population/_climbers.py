@@ -145,5 +145,5 @@ class Adam:
                 state = state._replace(mark=self.score(state.parameters))
             if final and step == length:
                 gain = self.score(state.parameters) - state.mark
-                state = state._replace(settled=gain < 0.005 * (len(memory) + 4))
+                state = state._replace(settled=gain < 0.005 * (len(memory) + 4 + state.mark))
             yield state

@@ -16,7 +16,9 @@ def mean_log_det(roots: Any, precision: Any) -> tuple[Any, Any, Any]:
     `roots` is cases × neurons × inputs, and `precision` is samples × neurons. The gradients in R
     and in log λ follow, the second as cases × samples × neurons, and not divided by the samples.
     """
-    form = _over_inputs if roots.shape[2] < roots.shape[1] else _over_neurons
+    # The smaller determinant is better conditioned, but forming it is costly if it is large too.
+    _, neurons, inputs = roots.shape
+    form = _over_inputs if inputs < min(neurons, max(neurons / 2, 64)) else _over_neurons
     return form(array_namespace(roots), roots, precision)
 
 

@@ -86,7 +86,7 @@ class Quadrature:
     @cached_property
     def _law(self) -> Stimulus:
         axis = self._space.basis[:, 0]
-        law = self._stimulus.project(axis, -self._space.centre @ axis)
+        law = self._stimulus.project(axis, -float(self._space.centre @ axis))
         return law or Samples(self.draw(_DRAWS, np.random.default_rng(0)))
 
     @cached_property

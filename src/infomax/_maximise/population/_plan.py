@@ -31,9 +31,9 @@ def is_tractable(problem: Problem, space: Space, stepped: bool) -> bool:
     if isinstance(stimulus, Discrete) and len(stimulus.values) <= 64:
         return True
     if space.rank <= 2:
-        drive = problem.drive_noise.min() * np.linalg.norm(space.basis, axis=0).min()
-        blur = np.sqrt(space.noise[0] + drive**2)
-        return stepped or min(problem.span.max(), 4 / (blur + 1e-9)) <= WIDEST_SPAN / space.rank
+        if not stepped and problem.drive_noise.any() and problem.n_neurons > 32:
+            return False  # Averaging so many smooth curves over their noise would take hours.
+        return stepped or problem.span.max() <= WIDEST_SPAN / space.rank
     bits = min(summed_capacities(problem), problem.n_neurons if stepped else np.inf)
     return bits * LN2 <= (3 if space.noise.any() else 4.2)
 
@@ -65,7 +65,7 @@ def _useful_levels(problem: Problem) -> Array:
     if count <= _MOST_STEPS and (problem.input_noise.any() or problem.drive_noise.any()):
         count = min(2 * count - 1, _MOST_STEPS)  # Noise in the drive rewards softer steps.
     low, room = problem.floor[index], problem.useful_room[index]
-    positions = np.linspace(*noise.stabilise(np.array([low, low + room])), count)
+    positions = noise.stabilise(np.array(low)) + np.linspace(0, problem.span[index], count)
     return (noise.unstabilise(positions) - low) / room
 
 
@@ -93,7 +93,8 @@ class Plan:
             self.climber = Exact(layer, self._channel, self._quadrature)
         else:
             self.starts = 4 if count <= 16 else 1
-            self.climber = Adam(layer, self._drawn, steps or 600, 0.01 if stepped else 0.02 / count)
+            blur = min(0.01, 0.3 / count) if stepped else 0.01
+            self.climber = Adam(layer, self._drawn, steps or 600, blur)
 
     def _stand_in(
         self, parameters: Array, _: float, rng: np.random.Generator, memory: Array

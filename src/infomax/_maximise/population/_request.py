@@ -15,7 +15,7 @@ from ...tuning import FAMILIES, Curve, as_curve
 from ..limits import limits_per_neuron
 from ._problem import Problem
 
-_MOST_NEURONS, _MOST_INPUTS = 1000, 4096
+_MOST_NEURONS, _MOST_INPUTS = 512, 4096
 _OWN_FAMILIES = ("staircase", "binary", "smooth", "equalizer")
 _SIGNS = {"on": 1, "off": -1, "1": 1, "-1": -1, "1.0": 1, "-1.0": -1, "none": 0}
 

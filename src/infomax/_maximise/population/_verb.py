@@ -93,7 +93,7 @@ def optimal_population(
 
     Returns:
         The encoder, which meets the limits; its `information`, measured on samples left out of
-        the search unless they have one or two dimensions; and `gap`, the distance from the lower
+        the search (unless they are discrete, under 200, or of one or two dimensions); and `gap`, the distance from the lower
         bound on that to a true upper bound. `objective` is the stand-in's value, if one was used.
 
     Raises:
@@ -124,9 +124,12 @@ def optimal_population(
         return _lone(problem, kind, generator, progress)
 
     space = white_space(*bulk_moments(problem.stimulus), problem.input_noise)
-    exact = method == "exact"
-    if method == "auto":
-        exact = is_tractable(problem, space, kind in ("binary", "staircase"))
+    exact = method != "stochastic" and is_tractable(problem, space, kind in ("binary", "staircase"))
+    if method == "exact" and not exact:
+        raise InputError(
+            "These neurons can tell too many stimuli apart for the true information to be "
+            "maximised; use fewer neurons or inputs, more noise, or method='stochastic'."
+        )
     seen, unseen = (problem, problem.stimulus) if space.rank <= 2 else hold_out(problem)
     if seen is not problem:
         space = white_space(*bulk_moments(seen.stimulus), problem.input_noise)
@@ -147,7 +150,7 @@ def optimal_population(
     parameters, shortfall = search(plan.climber, plan.initial, starts, seed, store, progress)
     if shortfall:
         advice = "Run it again to resume." if store else "The result is the best so far."
-        advice = advice if "interrupted" in shortfall else "Raise steps= to go further."
+        advice = advice if "interrupted" in shortfall else "Raise steps= or starts= to go further."
         warn(f"The search for the best population {shortfall}. {advice}", ConvergenceWarning)
 
     encoder = within_limits(replace(layer, problem=problem), parameters)
@@ -202,7 +205,7 @@ def _lone(
 def _recurved(problem: Problem, encoder: Encoder, family: str, rng: Seed) -> Encoder:
     """Keep the filters, and give each neuron the curve of `family` that is best for it alone."""
     weights = encoder.matrix / np.linalg.norm(encoder.matrix, axis=1, keepdims=True)
-    curves = []
+    curves: list[Curve] = []
     for i, row in enumerate(weights):
         drive = problem.stimulus.project(row) or Samples(problem.stimulus.sample(100_000, 0) @ row)
         alone = Problem(
