@@ -13,7 +13,7 @@ from ._function import as_curve
 
 
 def probe_drives(curve: Curve) -> Array:
-    """Return drives on every scale from 1e-6 to 1e9, with those at which `curve` turns or breaks."""
+    """Return drives on every scale from 1e-6 to 1e9, and those where `curve` turns or breaks."""
     turns = np.empty(0) if curve.turns is None else curve.turns
     return np.unique(np.r_[1e-5 * np.sinh(np.linspace(-33, 33, 1321)), turns, curve.breaks])
 

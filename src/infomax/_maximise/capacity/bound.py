@@ -51,7 +51,7 @@ def shortfall(candidate: Candidate, tol: float) -> Shortfall:
     if excess.max() <= tol:
         return Shortfall(float(excess.max()), np.empty(0), np.empty(0))
     weight, shares = importance(candidate, rows.rates), _cancelling_shares(candidate, rows, excess)
-    rare = weight < 1
+    rare = (weight < 1) | (shares < 1e-4 * excess)  # In a heavy tail, a tiny share can suffice.
     # Half as much again covers the rates between those of the grid.
     added = 1.5 * (shares[rare, None] * rows.mass[rare]).max(axis=0, initial=0).sum()
     nats = min(excess[~rare].max(initial=0) + added, excess.max())

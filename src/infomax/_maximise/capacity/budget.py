@@ -13,8 +13,8 @@ def tilt(probabilities: Array, costs: Array, budget: float, spend_all: bool = Fa
     The tilt t is the least that serves, or with `spend_all` the one that meets the budget exactly.
     """
     tilted = probabilities / probabilities.sum()
-    target = budget * (1 - MARGIN)
-    if not (spend_all and costs[-1] > budget) and tilted @ costs <= target:
+    costs, target = costs / budget, 1 - MARGIN
+    if not (spend_all and costs[-1] > 1) and tilted @ costs <= target:
         return tilted
     logs, t, bracket = np.log(np.maximum(tilted, 1e-300)), 0.0, [-np.inf, np.inf]
     for _ in range(200):

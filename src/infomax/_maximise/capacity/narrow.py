@@ -11,8 +11,7 @@ def refine(candidate: Candidate, tol: float, rounds: int = 40) -> tuple[Candidat
     """Alternate Newton steps with new levels; return the best candidate and its shortfall."""
     best, least, stalled = candidate, np.inf, 0
     for _ in range(rounds):
-        few = len(candidate.positions) <= 12  # A further step is then cheap, and pins them down.
-        candidate = ascend(candidate, tol / 100 if few else tol, steps=12)
+        candidate = ascend(candidate, tol)
         found = shortfall(candidate, tol)
         stalled = 0 if found.nats < 0.9 * least else stalled + 1
         if found.nats < least:
@@ -27,6 +26,8 @@ def _with_new_levels(candidate: Candidate, found: Shortfall) -> Candidate:
     """Add the levels that are lacking, except where there is one already."""
     distance = np.abs(found.positions[:, None] - candidate.positions).min(axis=1)
     new = distance > 0.2 * candidate.problem.channel.step
+    # Each probability would suffice alone, so two close together would overshoot.
+    new[new] = np.diff(found.positions[new], prepend=-np.inf) > 3 * candidate.problem.channel.step
     if not new.any():
         return candidate
     return rebuild(

@@ -11,11 +11,12 @@ from .channel import Rows
 _CLOSEST = 0.02  # Levels nearer than this, in noise deviations, become one.
 
 
-def ascend(candidate: Candidate, tol: float, steps: int) -> Candidate:
-    """Improve `candidate` until no level's excess is much above `tol`, or for `steps` steps."""
+def ascend(candidate: Candidate, tol: float) -> Candidate:
+    """Improve `candidate` until no level's excess is much above `tol`, or for a dozen steps."""
     model, caution = _Model(candidate, move=True), 1.0
-    for _ in range(steps):
-        if model.residual < tol / 4:
+    for step in range(30):
+        few = len(model.root) <= 12  # Further steps are then cheap, and pin down their places too.
+        if model.residual < tol / (100 if few else 4) or (step >= 12 and not few):
             break
         while (better := _advance(model, caution)) is None:
             caution *= 10

@@ -16,7 +16,7 @@ from .start import lattice, spacing
 from .wide import WIDE, Solution, search_wide
 
 WIDEST = 3e7  # In noise deviations. The levels alone then fill a few hundred megabytes.
-_MOST_SPIKES = 1e11  # Beyond this, rounding spoils the log-likelihood.
+_MOST_SPIKES = 1e15  # Beyond this, a float cannot tell neighbouring counts apart.
 
 
 def span(noise: Noise, low: float, high: float) -> float:
@@ -53,7 +53,7 @@ def search(noise: Noise, limits: Limits, tol: float, bar: Progress) -> Solution:
     for _ in range(12):
         found = _search_up_to(noise, limits, top, tol, bar)
         rest = beyond(noise, low, top, found.base, found.price) if top < limits.max_rate else 0
-        if rest <= max(tol / 4, found.shortfall):
+        if rest <= (tol / 4 if found.shortfall <= tol else found.shortfall):
             break
         top = min(low + (top - low) * (1.5 if rest < 0.1 else 3), limits.max_rate)
     return found._replace(shortfall=found.shortfall + rest + rounding(noise, low, top, found.nats))
@@ -64,7 +64,7 @@ def rounding(noise: Noise, low: float, top: float, nats: float) -> float:
     ends = np.array([low, top])
     size = np.abs(noise.stabilise(ends)).max()
     if isinstance(noise, Counts):
-        size += np.abs(noise.log_base(noise.mean(ends))).max()
+        size = 8 * size + min(2 * np.abs(noise.log_base(noise.mean(ends))).max(), 1e4)
     return float(2e-16 * (10 + size) * max(nats, 1) + 1e-12 * nats)
 
 

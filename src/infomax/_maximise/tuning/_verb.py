@@ -1,5 +1,6 @@
 """Check the request, search each polarity, and report the best curve with its gap."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def optimal_tuning(
             optimised. A curve that would cross a limit saturates there.
         monotone: False lets a staircase rise and fall, which can help on a discrete stimulus.
         polarity: "on" (or "rising") for a positive weight, "off" (or "falling") for a negative
-            one. By default the better, and "on" if they tie.
+            one. By default the better, and "on" if they tie or for the equalizer.
         max_slope: For "smooth", in rate per unit of the stimulus. By default, twice the
             equalizer's steepest.
         input_noise: The deviation of Gaussian noise added to the stimulus.
@@ -85,7 +86,7 @@ def optimal_tuning(
     limits = checked_limits(model, min_rate, max_rate, mean_rate)
     kind = _checked_kind(family, monotone, max_slope)
     shape = None if kind else Family(family, limits)
-    signs = _checked_signs(polarity)[: 1 if kind == "equalizer" or (kind and not monotone) else 2]
+    signs = _checked_signs(polarity)[: 1 if kind == "equalizer" else 2]
     slope = None if max_slope is None else checks.positive(max_slope, "max_slope")
     tol = None if tol is None else checks.positive(tol, "tol")
     blurs = [
@@ -118,6 +119,8 @@ def optimal_tuning(
 
     encoder = task.encoder(found, sign)
     measured = information(encoder, law)
+    if law.sampled():
+        measured = _allowing_for_fit(measured, task.nats(found) / LN2)
     ceiling = min(best.upper if best else capacity_bound(model, limits), _available(task, measured))
     if not found.converged:
         warn("The search for the best curve stopped early; `gap` still holds.", ConvergenceWarning)
@@ -126,16 +129,30 @@ def optimal_tuning(
     return Optimum(encoder, measured, gap, bool(converged), notes=notes)
 
 
+def _allowing_for_fit(measured: Information, on_samples: float) -> Information:
+    """Widen the bounds: a curve fitted to samples suits them better than their distribution."""
+    optimism = 2 * max(measured.bits - on_samples, 0)
+    lower, error = max(measured.lower - optimism, 0), measured.error + optimism
+    return replace(measured, lower=lower, error=error)
+
+
 def _available(task: Task, measured: Information) -> float:
-    """Return a bound in bits on what reaches the curve: the stimulus's entropy, or less."""
+    """Return a bound in bits that the input noise or the stimulus's atoms set on any curve."""
     if task.input_noise:
         return information(Encoder(1.0, "linear", noise=task.input_noise), task.stimulus).upper
-    if not is_discrete(task.law):
-        return np.inf
     mass = atoms(task.law)[1]
+    if not len(mass):
+        return np.inf
     # Samples understate the entropy, by about half a nat for each value over their number.
     unseen = sum(len(mass) / (2 * len(samples.values)) for _, samples in task.stimulus.sampled())
-    return float(entr(mass).sum() + unseen) / LN2 + measured.error
+    bits = float(entr(mass).sum() + unseen) / LN2 + measured.error
+    if is_discrete(task.law):
+        return bits
+    # The rest of the stimulus carries at most the capacity, with the whole mean limit to itself.
+    rest, low = max(1 - mass.sum(), 1e-6), task.limits.min_rate
+    mean = low + (task.limits.mean_rate - low) / rest
+    limits = checked_limits(task.noise, low, task.limits.max_rate, mean)
+    return bits + float(entr(rest) / LN2 + rest * capacity_bound(task.noise, limits))
 
 
 def _checked_stimulus(stimulus: object) -> Stimulus:

@@ -12,9 +12,14 @@ from ...stimuli import Stimulus
 from ..capacity.channel import Channel
 from .task import Task, atoms, is_discrete
 
-_WIDEST = 400  # Noise deviations that the cells of a continuous stimulus can resolve.
-_LARGEST_TABLE = 2e6  # Cells × responses, for a discrete one.
-_APART = 14  # Rates this many noise deviations apart are never confused.
+_PER_DEVIATION = 1.5  # Cells for each noise deviation of the range.
+_WIDE = 150  # In noise deviations.
+_OFFSETS = np.arange(-14, 15)  # The responses near a position, in half deviations.
+_APART = 200  # With this many noise deviations for each atom, none is ever confused.
+
+
+def _most_cells(blur: float) -> int:
+    return 500 if blur else 3000
 
 
 def cuts_of(law: Stimulus, count: int, also: Array | None = None) -> Array:
@@ -67,7 +72,11 @@ class Cells:
     @classmethod
     def of(cls, task: Task, law: Stimulus, blur: float, also: Array | None = None) -> "Cells":
         """Divide `law`, the stimulus of `task` after noise of size `blur`."""
-        cuts = cuts_of(law, int(np.clip(1.5 * task.width, 200 if blur else 300, 600)), also)
+        count = int(np.clip(_PER_DEVIATION * task.width, 150 if blur else 300, _most_cells(blur)))
+        if blur:  # Steps belong between the modes, where equally likely cells would be wide.
+            even = np.linspace(*law.ppf(np.array([0.002, 0.998])), 100)
+            also = np.r_[law.cdf(even), () if also is None else also]
+        cuts = cuts_of(law, count, also)
         points = _points(law, cuts)
         return cls(task, cuts, points[0], *(_points(task.law, cuts) if blur else points), blur)
 
@@ -92,45 +101,60 @@ class Cells:
 class Score:
     """The information that cells carry, given the rate of each.
 
-    If the range is too wide for that, it is the information under proportionally more noise.
+    If the range is too wide for the cells, it is the information under `squeeze` times the signal.
     """
 
     def __init__(self, task: Task, cells: Cells) -> None:
-        self.noise, self.top = task.noise, task.top
+        self.noise, count = task.noise, len(cells.values)
         low, width = float(task.noise.stabilise(np.array(task.limits.min_rate))), task.width
-        widest, count = float(_WIDEST), len(cells.values)
-        if is_discrete(task.law) and not cells.blur:
-            widest = _LARGEST_TABLE / 2 / count
-            if width > _APART * count:
-                width = _APART * count
-                self.top = float(task.noise.unstabilise(np.array(low + width)))
+        exact = is_discrete(task.law) and not cells.blur and len(atoms(task.law)[0]) == count
+        widest = _APART * count if exact else _most_cells(cells.blur) / _PER_DEVIATION
         self.squeeze = min(widest / width, 1)
-        model = task.noise if self.squeeze == 1 else Gaussian(1.0)
-        self.channel = Channel(model, low * self.squeeze, (low + width) * self.squeeze, step=0.5)
+        self.channel = None
+        if cells.blur or width < _WIDE:
+            model = task.noise if self.squeeze == 1 else Gaussian(1.0)
+            self.channel = Channel(model, low * self.squeeze, (low + width) * self.squeeze, 0.5)
+        self.work = count * len(self.channel.responses if self.channel else _OFFSETS)
         # Where the noise vanishes, as for a count of 0, the gradient is taken just inside.
-        inset = (
-            1e-5 * min(width, 1) * (task.noise.variance(np.r_[task.limits.min_rate, self.top]) == 0)
-        )
+        silent = task.noise.variance(np.array([task.limits.min_rate, task.top])) == 0
+        inset = 1e-5 * min(width, 1) * silent
         self.ends = low + inset[0], low + width - inset[1]
 
     def __call__(self, cells: Cells, rates: Array) -> tuple[float, Array]:
         """Return the information in nats, and its gradient in `rates`."""
         positions = self.noise.stabilise(rates).clip(*self.ends)
-        distinct, which = np.unique(positions, return_inverse=True)
-        rows = self.channel.rows(self.squeeze * distinct)
-        moving = rows.mass * self.channel.scores(rows.rates)
-        if cells.blur:
-            given = cells.transfer @ rows.mass[which]
-            ratios = np.log(given / (cells.input_mass @ given)) * cells.input_mass[:, None]
-            nats = np.vdot(given, ratios)
-            slopes = np.vecdot(moving[which], cells.transfer.T @ ratios)
+        if self.channel:
+            nats, slopes = _on_table(self.channel, cells, self.squeeze * positions)
         else:
-            mass = np.bincount(which, cells.mass)
-            ratios = rows.log_density - np.log(mass @ rows.mass / self.channel.weights)
-            nats = mass @ np.vecdot(rows.mass, ratios)
-            slopes = cells.mass * np.vecdot(moving, ratios)[which]
+            nats, slopes = _on_bands(cells.mass, self.squeeze * (positions - self.ends[0]))
         return float(nats), self.squeeze * slopes * self.stretch(positions)
 
     def stretch(self, positions: Array) -> Array:
         """Return noise deviations per unit of rate."""
         return np.sqrt(self.noise.fisher(self.noise.unstabilise(positions)))
+
+
+def _on_table(channel: Channel, cells: Cells, positions: Array) -> tuple[float, Array]:
+    """Return the information and its gradient in `positions`, from every response to each."""
+    distinct, which = np.unique(positions, return_inverse=True)
+    rows = channel.rows(distinct)
+    moving = rows.mass * channel.scores(rows.rates)
+    if cells.blur:
+        given = cells.transfer @ rows.mass[which]
+        ratios = np.log(given / (cells.input_mass @ given)) * cells.input_mass[:, None]
+        return float(np.vdot(given, ratios)), np.vecdot(moving[which], cells.transfer.T @ ratios)
+    mass = np.bincount(which, cells.mass)
+    ratios = rows.log_density - np.log(mass @ rows.mass / channel.weights)
+    return mass @ np.vecdot(rows.mass, ratios), cells.mass * np.vecdot(moving, ratios)[which]
+
+
+def _on_bands(mass: Array, positions: Array) -> tuple[float, Array]:
+    """Return the same from nearby responses alone: on a wide range, all noise is near Gaussian."""
+    index = np.round(2 * positions).astype(int)[:, None] + _OFFSETS
+    scores = index / 2 - positions[:, None]
+    rows = np.exp(-(scores**2) / 2) * (mass[:, None] / np.sqrt(2 * np.pi))
+    index -= _OFFSETS[0]
+    density = np.bincount(index.ravel(), rows.ravel())
+    logs = np.log(np.maximum(density, 1e-300))
+    nats = -(density @ logs + np.log(2 * np.pi * np.e)) / 2
+    return nats, -np.vecdot(rows * scores, logs[index]) / 2

@@ -12,8 +12,6 @@ from ..capacity.search import useful_top
 from .cells import cuts_of
 from .task import Found, Task, atoms, is_discrete
 
-_ROOM = 6  # Noise deviations of the range. An atom gains nothing from more.
-
 
 def equalizer(task: Task) -> Found:
     """Return the distribution function of the stimulus, in units of the noise and within limits."""
@@ -44,7 +42,7 @@ def equalizing(task: Task) -> Callable[[Array], Array]:
     from scipy.optimize import brentq
 
     noise, limits, law = task.noise, task.limits, task.noisy_law
-    rank = _ranks(law, task.width)
+    rank = _ranks(law, task.width, open_ended=limits.mean_rate < np.inf)
     top = useful_top(noise, limits, 1e-7)
     edges = np.linspace(*noise.stabilise(np.array([limits.min_rate, top])), 4001)
     costs = noise.unstabilise((edges[1:] + edges[:-1]) / 2) - limits.min_rate
@@ -76,13 +74,15 @@ def equalizing(task: Task) -> Callable[[Array], Array]:
     return curve(np.exp(brentq(overspent, least, most, xtol=1e-6)))
 
 
-def _ranks(law: Stimulus, width: float) -> Callable[[Array], Array]:
+def _ranks(law: Stimulus, width: float, open_ended: bool) -> Callable[[Array], Array]:
     """Return the distribution function, with each atom at the middle of no more than it can use."""
     values, mass = atoms(law)
     continuous = 0.0 if is_discrete(law) else 1 - mass.sum()
-    room = mass
-    for _ in range(30):
-        room = np.minimum(mass, _ROOM / width * (continuous + room.sum()))
+    room, stretch = mass, width
+    for _ in range(50):
+        # Confusion with a neighbour d deviations away falls as exp(−d² / 8), so d need grow little.
+        room = np.minimum(mass, np.sqrt(8 * np.log(np.maximum(stretch * mass, 3))) / stretch)
+        stretch = min(width / (continuous + room.sum()), 1e12 * width)
     had, given = np.append(0, mass.cumsum()), np.append(0, room.cumsum())
 
     def raw(x: Array) -> Array:
@@ -90,9 +90,9 @@ def _ranks(law: Stimulus, width: float) -> Callable[[Array], Array]:
         smooth = law.cdf(x) - had[through] if continuous else 0
         return smooth + (given[before] + given[through]) / 2
 
-    # An atom at either end of the stimulus goes to the very end of the range.
+    # An atom at either end of the stimulus goes to that end of the range, unless it is costly.
     first, last = 0.0, continuous + given[-1]
     if len(values):
         first += room[0] / 2 * (law.cdf(values[:1])[0] < mass[0] + 1e-9)
-        last -= room[-1] / 2 * (law.sf(values[-1:])[0] < 1e-9)
+        last -= room[-1] / 2 * (law.sf(values[-1:])[0] < 1e-9 and not open_ended)
     return lambda x: np.clip((raw(x) - first) / (last - first), 0, 1 - 1e-10 * (continuous > 0))

@@ -50,7 +50,7 @@ class Family:
         return (self.limits.max_rate - self.limits.min_rate) / (self.top - self.bottom)
 
     def curve(self, amplitude: float, offset: float = 0.0) -> Curve:
-        """Return `min_rate` + `amplitude` × (shape − bottom), with `offset` for a missing bottom."""
+        """Return `min_rate` + `amplitude` × (shape − bottom), with `offset` if it has none."""
         low, high = self.limits.min_rate, self.limits.max_rate
         baseline = low - amplitude * (self.bottom if self.bottom > -np.inf else offset)
         curve = replace(self.shape, amplitude=amplitude * self.shape.amplitude, baseline=baseline)

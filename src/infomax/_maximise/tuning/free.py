@@ -12,13 +12,13 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
-from ...tuning import Staircase
 from ..capacity import Capacity
-from .cells import Cells, Score, cuts_of
-from .equalizer import equalizing
+from .cells import Cells, Score
+from .equalizer import equalizer, equalizing
 from .staircase import staircase
 from .task import Found, Task, atoms, is_discrete
 
+_FEW_STEPS = 30
 _WORK = 1e6  # The effort is this many cells × responses in each part of the search.
 
 
@@ -32,7 +32,9 @@ def best_rates(
     score = Score(task, cells)
     options = []
     if score.squeeze < 1:  # The search cannot resolve noise so low, and equalizing nearly suffices.
-        options.append(Found(_fine_steps(task, best)))
+        options.append(_equalized(task))
+        if score.squeeze < 0.25 and not cells.blur:
+            return options[0]
     search = _Search(cells, score, monotone=True)
     nats, rates, converged = search.run([rate(cells.values), *_rounded(cells, best, rng)], bar)
     if not monotone:
@@ -40,29 +42,32 @@ def best_rates(
         other = _Search(cells, score, monotone=False).run(starts, bar)
         if other[0] > nats + 1e-9:
             nats, rates, converged = other
-    options.append(Found(staircase(law, cells.cuts, _tidied(task, rates)), converged=converged))
+    options.append(
+        Found(staircase(law, cells.cuts, _joined(cells, rates, 1e-5)), converged=converged)
+    )
     return max(map(task.within_budget, options), key=task.nats) if options[1:] else options[0]
 
 
-def _fine_steps(task: Task, best: Capacity) -> Staircase:
-    """Return the equalizer, rounded to the levels of `best` unless the stimulus is discrete."""
-    law, rate = task.noisy_law, equalizing(task)
-    if is_discrete(law):
-        values = atoms(law)[0]
-        return staircase(law, values[:-1], rate(values))
-    cuts = cuts_of(law, int(min(max(len(best.levels), 600), 1e6)))
-    inner = np.r_[law.ppf(np.array([1e-9])), cuts[1:], law.isf(np.array([1e-9]))]
-    return staircase(law, cuts, rate(inner))
+def _equalized(task: Task) -> Found:
+    """Return the equalizer, as a staircase unless that would need a step for every deviation."""
+    if not is_discrete(task.noisy_law):
+        return equalizer(task)
+    values = atoms(task.noisy_law)[0]
+    return Found(staircase(task.noisy_law, values[:-1], equalizing(task)(values)))
 
 
-def _tidied(task: Task, rates: Array) -> Array:
-    """Give one rate to cells whose rates the noise could never tell apart."""
-    order = rates.argsort()
+def _joined(cells: Cells, rates: Array, closest: float) -> Array:
+    """Give their mean rate to runs of cells whose rates are under `closest` deviations apart."""
+    order, task = rates.argsort(), cells.task
     gaps = np.diff(task.noise.stabilise(rates[order]), prepend=-np.inf)
-    starts = np.flatnonzero(gaps > 1e-5 * min(task.width, 1))
-    tidy = np.empty_like(rates)
-    tidy[order] = np.repeat(rates[order][starts], np.diff(starts, append=len(rates)))
-    return tidy
+    starts = gaps > closest * min(task.width, 1)
+    group = np.empty(len(rates), dtype=int)
+    group[order] = starts.cumsum() - 1
+    least = rates[order][starts][
+        group
+    ]  # Counting from here leaves equal rates exactly as they are.
+    above = np.bincount(group, cells.mass * (rates - least)) / np.bincount(group, cells.mass)
+    return least + above[group]
 
 
 def _rounded(cells: Cells, best: Capacity, rng: np.random.Generator) -> Iterator[Array]:
@@ -94,8 +99,8 @@ def _dealt(cells: Cells, best: Capacity, rng: np.random.Generator) -> Iterator[A
 class _Search:
     def __init__(self, cells: Cells, score: Score, monotone: bool) -> None:
         self.cells, self.score, self.monotone = cells, score, monotone
-        size = len(cells.mass) * len(score.channel.responses) * (3 if cells.blur else 1)
-        self.effort = int(np.clip(_WORK / size, 4, 150))
+        self.tol = 1e-7 if score.channel else 1e-5
+        self.effort = int(np.clip(_WORK / score.work / (3 if cells.blur else 1), 4, 150))
 
     def run(self, starts: list[Array], bar: Progress) -> tuple[float, Array, bool]:
         """Return the most information reached from `starts`, its rates, and whether it settled."""
@@ -104,14 +109,19 @@ class _Search:
         tried = [self.climb(start, 30) for start in [first, *others[: self.effort // 4]]]
         tried.sort(key=lambda found: -found[0])
         settled = []
-        for _, rates, _ in tried[: 1 + self.effort // 50]:
-            for _ in range(30):
+        for _, rates, _ in tried[: 1 + self.effort // 75]:
+            for _ in range(6):
                 found = self.climb(rates, 1000)
                 bar.update(0, f"{found[0] / np.log(2):.6f} bits")
                 if (rates := self.regroup(*found[:2])) is found[1]:
                     break
             settled.append(found)
-        return max(settled, key=lambda found: found[0])
+        best = max(settled, key=lambda found: found[0])
+        for closest in (0.05, 0.3, 0.6):  # Levels that are drawing together do so very slowly.
+            joined = _joined(self.cells, best[1], closest)
+            found = self.climb(self.feasible(joined), 5 * self.effort)
+            best = (found[0], found[1], best[2]) if found[0] > best[0] - 1e-9 else best
+        return best
 
     def value(self, rates: Array) -> float:
         return self.score(self.cells, rates)[0]
@@ -135,7 +145,7 @@ class _Search:
         def at(pressure: float) -> Array:
             moved = rates - pressure * push
             moved = isotonic_regression(moved, weights=weights).x if self.monotone else moved
-            return moved.clip(low, self.score.top)
+            return moved.clip(low, cells.task.top)
 
         if cells.spending(free := at(0)) <= 1:
             return free
@@ -145,10 +155,11 @@ class _Search:
         """Take spectral projected gradient steps (Birgin, Martínez and Raydan 2000)."""
         nats, gradient = self.score(self.cells, rates)
         best, recent, length = (nats, rates), deque([nats], maxlen=10), 1.0
+        records = deque([-np.inf], maxlen=25)
         for _ in range(steps):
             stiffness = self.stiffness(rates)
             change = self.feasible(rates + length * gradient / stiffness, stiffness) - rates
-            flat = len(recent) == 10 and max(recent) - min(recent) < 1e-7 * nats
+            flat = records[-1] < records[0] + self.tol * nats
             if flat or gradient @ change <= 1e-11 * nats * min(length, 1):
                 return *best, True
             for _ in range(20):
@@ -163,12 +174,13 @@ class _Search:
             rates, gradient = rates + change, new_gradient
             best = max(best, (nats, rates), key=lambda found: found[0])
             recent.append(nats)
+            records.append(best[0])
         return *best, False
 
     def regroup(self, nats: float, rates: Array) -> Array:
-        """Move single cells to a neighbour's level while that gains; `rates` itself if none does."""
+        """Move single cells to a neighbour's level while that gains, or return `rates`."""
         steps = np.flatnonzero(np.diff(rates))
-        if len(steps) > 2 * self.effort:
+        if len(steps) > _FEW_STEPS:  # Cells that mostly have their own levels move freely already.
             return rates
         for cell, source in [
             *zip(steps, steps + 1, strict=True),
@@ -178,7 +190,7 @@ class _Search:
             for share in (1, 0.5):
                 trial = rates.copy()
                 trial[cell] += share * (rates[source] - rates[cell])
-                value, trial, _ = self.climb(self.feasible(trial), self.effort // 20)
-                if value > nats + 1e-8:
+                value, trial, _ = self.climb(self.feasible(trial), self.effort // 3 // len(steps))
+                if value > nats + self.tol:
                     nats, rates = value, trial
         return rates

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from itertools import product
 
 import numpy as np
 
@@ -23,18 +22,22 @@ _STEEPEST = np.log(1e6)
 def parametric(task: Task, family: Family, bar: Progress) -> Found:
     """Search a grid and climb on cells, which is quick, then finish on the true information."""
     space = _Space(task, family)
-    starts = [space.start(gain, place) for gain, place in product(_GAINS, _PLACES)]
-    starts.sort(key=lambda point: -space.on_cells(point)[0])
-    rough = [space.climb(space.on_cells, start, np.log(100), 1e-6)[0] for start in starts[:3]]
-    point = max(rough, key=lambda point: space.on_cells(space.affordable(point))[0])
-    bar.update(0, f"about {space.on_cells(point)[0] / LN2:.4f} bits")
-    last, converged = space.climb(space.exactly, point, _STEEPEST, 1e-8)
-    options = [space.found(point), space.found(last)]
-    return max(map(task.within_budget, options), key=task.nats)._replace(converged=converged)
+    grid = [[space.start(gain, place) for place in _PLACES] for gain in _GAINS]
+    starts = [max(row, key=lambda point: space.on_cells(point)[0]) for row in grid]
+    rough = [space.climb(space.on_cells, start, np.log(100), 1e-5) for start in starts]
+    nats, point = max(((space.worth(point), point) for point in rough), key=lambda pair: pair[0])
+    for _ in range(8):  # Starting afresh gets past kinks, and shows when no gain is left.
+        bar.update(0, f"{nats / LN2:.6f} bits")
+        moved = space.climb(space.exactly, point, _STEEPEST, 1e-8)
+        if (gain := space.worth(moved) - nats) > 0:
+            nats, point = nats + gain, moved
+        if gain < 1e-5 * nats:
+            return space.found(point)
+    return space.found(point)._replace(converged=False)
 
 
 class _Space:
-    """A point is the log gain, the threshold, the log amplitude and the offset, each scaled to 1."""
+    """A point is the log gain, the threshold, the log amplitude and the offset."""
 
     def __init__(self, task: Task, family: Family) -> None:
         self.task, self.family = task, family
@@ -69,6 +72,10 @@ class _Space:
         found = self.found(point)
         return self.task.nats(found), self.task.spending(found)
 
+    def worth(self, point: Array) -> float:
+        """Return the true information once the mean limit is truly met."""
+        return self.task.nats(self.task.within_budget(self.found(point)))
+
     def start(self, log_gain: float, place: float) -> Array:
         """Return a point whose threshold is at the quantile `place`, and that fills the limits."""
         cells, family = self.cells, self.family
@@ -100,7 +107,7 @@ class _Space:
         start: Array,
         steepest: float,
         tol: float,
-    ) -> tuple[Array, bool]:
+    ) -> Array:
         """Maximise the first of `judge`'s results while the second is at most 1."""
         from scipy.optimize import minimize
 
@@ -127,6 +134,6 @@ class _Space:
             method="SLSQP",
             bounds=np.column_stack([(low - start) / unit, (high - start) / unit])[free],
             constraints=[spare] * limited,
-            options={"ftol": tol, "maxiter": 100, "eps": 1e-5},
+            options={"ftol": tol, "maxiter": 25, "eps": 1e-5},
         )
-        return point(result.x), result.nit < 100
+        return point(result.x)

@@ -20,10 +20,14 @@ def smooth(task: Task, max_slope: float | None) -> Found:
     """Return the best spline found whose slope lies between 0 and `max_slope`."""
     from scipy.optimize import minimize
 
-    low, rate, knots = task.limits.min_rate, equalizing(task), _knots(task)
+    low, rate, knots = (
+        task.limits.min_rate,
+        equalizing(task),
+        _knots(task, even=24 if max_slope else 0),
+    )
     cells = Cells.of(task, task.noisy_law, task.blur())
     score = Score(task, cells)
-    reach = score.top - low
+    reach = task.top - low
     secants = np.diff(rate(knots)) / np.diff(knots)
     limit = max_slope or _STEEPER * secants.max()
 
@@ -38,7 +42,7 @@ def smooth(task: Task, max_slope: float | None) -> Found:
 
     def spline(shares: Array, converged: bool = True) -> Found:
         slopes = fitted(shares.clip(0, most)) * reach / room
-        values = np.minimum(low + _rises(knots, knots) @ slopes, score.top)
+        values = np.minimum(low + _rises(knots, knots) @ slopes, task.top)
         return Found(Spline(knots, np.maximum.accumulate(values), slopes), converged=converged)
 
     # Where the slope limit binds, the rest of the curve takes over the range left unused.
@@ -73,13 +77,14 @@ def _steepest(found: Found) -> float:
     return 1.01 * float(found.curve.derivative(within).max())
 
 
-def _knots(task: Task) -> Array:
-    """Return knots at quantiles, with more in the tails and in any wide gap."""
+def _knots(task: Task, even: int) -> Array:
+    """Return knots at quantiles, in the tails and any wide gap, and `even` evenly spaced ones."""
     law = task.noisy_law
     if is_discrete(law) and len(knots := atoms(law)[0]) <= _PIECES:
         return np.unique(np.r_[knots, knots[:-1] / 2 + knots[1:] / 2])
     tails = np.array([1e-6, 1e-4, 1e-3, 4e-3, 0.012])
     knots = np.unique(law.ppf(np.r_[tails, np.arange(1, _PIECES) / _PIECES, 1 - tails]))
+    knots = np.union1d(knots, np.linspace(*law.ppf(np.array([0.0013, 0.9987])), even))
     gaps = np.diff(knots)
     wide = gaps > 3 * np.minimum(np.r_[np.inf, gaps[:-1]], np.r_[gaps[1:], np.inf])
     return np.unique(

@@ -12,9 +12,12 @@ from .task import Found, Task, atoms, is_discrete
 
 def exact_staircase(task: Task, best: Capacity) -> Found | None:
     """Return the curve whose rates have the distribution of `best`, if the stimulus allows one."""
+    mass = atoms(task.law)[1]
+    if task.blur() or mass.max(initial=0) > best.probabilities.max() + 1e-9:
+        return None
     below = best.probabilities.cumsum()[:-1].clip(0, 1 - 1e-15)
     cuts = task.law.ppf(below)
-    if task.blur() or (len(atoms(task.law)[0]) and np.abs(task.law.cdf(cuts) - below).max() > 1e-9):
+    if len(mass) and np.abs(task.law.cdf(cuts) - below).max() > 1e-9:
         return None
     return Found(staircase(task.law, cuts, best.levels), converged=best.converged)
 
