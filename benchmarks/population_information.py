@@ -46,6 +46,9 @@ def rotated():
 
 
 def entangled():
+    for neurons, inputs in ((16, 16), (64, 64), (64, 16)):
+        encoder = im.Encoder(filters(neurons, inputs), noise=0.1)
+        yield row(f"{neurons} × {inputs} mixed, A = 1, B = 0.1", encoder, normal(inputs))
     for neurons, inputs, gain in ((64, 64, 1), (64, 64, 10), (96, 64, 10), (200, 128, 10)):
         encoder = im.Encoder(gain * filters(neurons, inputs), noise=0.01)
         yield row(f"{neurons} × {inputs} mixed, A = {gain}, B = 0.01", encoder, normal(inputs))

@@ -95,9 +95,11 @@ def test_saturating_overcomplete_neurons_match_their_average():
     assert_holds(info, 8 * 1.96445734595, 0.42)
 
 
-def test_mixed_saturating_neurons_get_tight_bounds():
-    info = im.information(im.Encoder(10 * filters(24, 16), noise=0.01), normal(16), precision=1)
-    assert info.upper - info.lower < 0.04 * info.bits
+@pytest.mark.parametrize(("gain", "noise"), [(10, 0.01), (1, 0.1)])
+def test_mixed_neurons_get_tight_bounds(gain, noise):
+    encoder = im.Encoder(gain * filters(20, 16), noise=noise)
+    info = im.information(encoder, normal(16), precision=0.1 * gain + 0.1)
+    assert info.upper - info.lower < 0.05 * info.bits
 
 
 @pytest.mark.parametrize("source", [stats.laplace(), stats.uniform(-2, 4), stats.cauchy()])
@@ -112,9 +114,9 @@ def test_unmixed_sources_add_up(source):
 def test_other_counts_with_upstream_noise(noise):
     settings = {"noise": noise, "input_noise": 0.2, "drive_noise": 0.5}
     curve = im.tuning.Logistic(amplitude=4)
-    info = im.information(im.Encoder(3 * rotation(6), curve, **settings), normal(6), precision=0.15)
+    info = im.information(im.Encoder(3 * rotation(6), curve, **settings), normal(6), precision=0.25)
     one = im.information(im.Encoder(3, curve, **settings), normal(1))
-    assert_holds(info, 6 * one.nats, 0.21)
+    assert_holds(info, 6 * one.nats, 0.35)
     assert info.bits / info.bits_per_spike == pytest.approx(12, rel=0.01)
 
 

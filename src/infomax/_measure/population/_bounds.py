@@ -20,7 +20,9 @@ def monte_carlo(encoder: Encoder, parts: list[Drives], goal: Goal) -> Estimate:
     """Bound the information, with more particles for as long as they narrow the bounds."""
     runner = _Runner(encoder, parts, goal)
     best = None
-    for particles in _PARTICLES:
+    # Where fitting the posterior is most of the work, few particles save little.
+    skipped = runner.cost(_PARTICLES[1]) < 1.6 * runner.cost(_PARTICLES[0])
+    for particles in _PARTICLES[skipped:]:
         estimate, stalled = runner.run(particles)
         best = tighter(best, estimate)
         if not stalled:
@@ -50,7 +52,7 @@ class _Runner:
             for part in parts
         ]
         self._controls = Controls(self.experiment, typical)
-        self._reference = np.empty((0, 5))
+        self._reference: list[Array] = []
         self._cheap_cost = 1e-7 * encoder.n_neurons + 3e-7
 
     def _bank_size(self, particles: int) -> int:
@@ -59,12 +61,13 @@ class _Runner:
         cheap = 0.15 * seconds(0) / (seconds(1) - seconds(0))
         return int(min(max(96 * particles, min(cheap, 2**13)), 2**16))
 
-    def _cost(self, particles: int) -> float:
+    def cost(self, particles: int) -> float:
+        """Return the rough seconds per trial."""
         return self.experiment.seconds(self.noisy, particles, 2 * self._bank_size(particles))
 
     def run(self, particles: int) -> tuple[Estimate, bool]:
         """Add trials until the goal or the budget is met, or the gap calls for more particles."""
-        goal, cost = self._goal, 1.3 * self._cost(particles)
+        goal, cost = self._goal, 1.3 * self.cost(particles)
         count, batches = int(np.clip(0.25 / cost, _FEWEST_TRIALS, 2048)), []
         may_grow = particles < _PARTICLES[-1]
         while True:
@@ -76,7 +79,7 @@ class _Runner:
             self._seconds_left -= cost * count
             affordable = int(self._seconds_left / cost)
 
-            both = tamed(controls, self._reference)
+            both = tamed(controls, np.vstack(self._reference))
             (low, below), (high, above) = controlled(lower, *both), controlled(upper, *both)
             gap, doubt = mean_and_margin(upper - lower)
             value, noise = (low + high) / 2, max(below, above)
@@ -91,7 +94,7 @@ class _Runner:
             bulk = 2 * np.subtract(*np.percentile(upper, [75, 25])) / np.sqrt(done)
             reachable = min(below, above, bulk) * np.sqrt(3 * done / max(affordable, 1))
             target = goal.error(_usual_error(estimate))
-            in_time = self._cost(4 * particles) * 2 * _FEWEST_TRIALS < self._seconds_left
+            in_time = self.cost(4 * particles) * 2 * _FEWEST_TRIALS < self._seconds_left
             if may_grow and in_time and gap - doubt / 4 > max(0.7 * target, reachable):
                 return estimate, True
             if affordable < done / 8 or gap > 20 * noise:
@@ -130,8 +133,8 @@ class _Runner:
         return low[best], high[best]
 
     def _extend_reference(self, count: float) -> None:
-        missing, more = max(int(count) - len(self._reference), 0), [self._reference]
+        missing = max(int(count) - sum(map(len, self._reference)), 0)
         for rows in blocks(missing, 4 * self.experiment.encoder.n_neurons):
             cause = draw(self._parts, len(range(missing)[rows]), self._goal.rng)
-            more.append(self._controls.of(self.experiment.present(cause.drive), cause.log_density))
-        self._reference = np.vstack(more)
+            trials = self.experiment.present(cause.drive)
+            self._reference.append(self._controls.of(trials, cause.log_density))

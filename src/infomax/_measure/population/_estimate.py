@@ -23,7 +23,7 @@ class Goal:
     @property
     def seconds(self) -> float:
         """The work allowed, in predicted time."""
-        return 4.0 if self.precision is None else 60.0
+        return 6.0 if self.precision is None else 60.0
 
     def error(self, bits: float) -> float:
         """Return the error to aim for, which is `bits` by default."""

@@ -16,6 +16,7 @@ from ._propagation import Approximation, propagate
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 _LARGEST_LOG_RATIO = 30
+_CRUDE_TAILS = -12  # The log-density below which a table is too coarse to rely on.
 _WILD_WIDTH = 4.0
 
 
@@ -95,41 +96,64 @@ class _Path:
         true_z = np.linalg.solve(self._root[known].swapaxes(1, 2), away)[..., 0]
         z = np.empty((len(rows), size, particles))
         log_weight, log_target = np.zeros((2, len(rows), particles))
+        trusted = np.ones(log_weight.shape, dtype=bool)
         total = np.log(np.diagonal(fit.root, axis1=1, axis2=2)).sum(axis=1)[rows]
-        wild = min(0.1 / size, 0.02)  # The share of Cauchy draws, for tails that the fit lacks.
+        wild = min(0.1 / size, 0.02)
         for step in range(size):
             factor = self._order[rows, step]
             table = Table(*(part[rows, factor] for part in vars(fit.table).values()))
             mean = (self._triangle[rows, step, None, :step] @ z[:, :step])[:, 0]
             sd = np.maximum(self._triangle[rows, step, step, None], 1e-12)
-            # The table suits a variable that is still free; the Gaussian, one that is nearly fixed.
-            share, (kind, uniform) = np.minimum(sd**2, 0.98), rng.random((2, *mean.shape))
-            tabled = (_draw(table, uniform) - mean) / sd
-            new = np.where(kind < (1 - wild) * share, tabled, rng.standard_normal(mean.shape))
-            new = np.where(kind < 1 - wild, new, _WILD_WIDTH * np.tan(np.pi * (uniform - 0.5)))
-            new[count:, 0] = true_z[:, step]
-            z[:, step], tau = new, mean + sd * new
-            log_table, log_normal = _log_density(table, tau), -(new**2) / 2 - _LOG_ROOT_2PI
-            largest = _LARGEST_LOG_RATIO * (log_table > -12)  # The table's far tails are crude.
-            ratio = np.minimum(log_table + tau**2 / 2 + _LOG_ROOT_2PI, largest)
-            tails = wild * _WILD_WIDTH / np.pi / (_WILD_WIDTH**2 + new**2)
-            proposal = share * sd * _exp(log_table) + (1 - share) * _exp(log_normal)
-            gain = np.log((1 - wild) * _exp(log_normal + ratio) + tails)
+            guide = _Guide(table, mean, sd, wild)
+            z[:, step] = guide.draw(rng)
+            z[count:, step, 0] = true_z[:, step]
+            gain, log_proposal, trusted = guide.weigh(z[:, step], trusted)
             log_target += gain
-            log_weight += gain - np.log((1 - wild) * proposal + tails)
+            log_weight += gain - log_proposal
             if step < size - 1:
                 shares, log_sum = normalise(log_weight)
                 worn = np.flatnonzero(np.vecdot(shares, shares) > 2 / particles)
                 parents = _parents(shares[worn], rng)
                 parents[worn >= count, 0] = 0
                 z[worn, : step + 1] = np.take_along_axis(z[worn, : step + 1], parents[:, None], 2)
-                log_target[worn] = np.take_along_axis(log_target[worn], parents, 1)
+                for state in (log_target, trusted):
+                    state[worn] = np.take_along_axis(state[worn], parents, 1)
                 total[worn] += log_sum[worn] - np.log(particles)
                 log_weight[worn] = 0
         # The last weight is exact, which undoes every approximation on the way.
         v = fit.mean[rows, None] + z.swapaxes(1, 2) @ self._root[rows]
         exact = self._posterior.log_joint(self._response[rows], self._offset[rows], v)
         return total + normalise(log_weight + exact - log_target)[1] - np.log(particles)
+
+
+class _Guide:
+    """Proposes z for one factor, whose variable is τ = `mean` + `sd` × z given those before it.
+
+    The table suits a variable that is still free, and the Gaussian one that is nearly fixed.
+    A `wild` share of Cauchy draws reaches any tails that both lack.
+    """
+
+    def __init__(self, table: Table, mean: Array, sd: Array, wild: float) -> None:
+        self._table, self._mean, self._sd, self._wild = table, mean, sd, wild
+        self._share = np.minimum(sd**2, 0.98)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        kind, uniform = rng.random((2, *self._mean.shape))
+        tabled = (_draw(self._table, uniform) - self._mean) / self._sd
+        z = np.where(kind < (1 - self._wild) * self._share, tabled, rng.standard_normal(kind.shape))
+        return np.where(kind < 1 - self._wild, z, _WILD_WIDTH * np.tan(np.pi * (uniform - 0.5)))
+
+    def weigh(self, z: Array, trusted: Array) -> tuple[Array, Array, Array]:
+        """Return the log-densities of the target and the proposal, and who has not yet strayed."""
+        tau, share, tame = self._mean + self._sd * z, self._share, 1 - self._wild
+        log_table, log_normal = _log_density(self._table, tau), -(z**2) / 2 - _LOG_ROOT_2PI
+        # A ratio above 1 refunds part of the Gaussian's penalty, which a stray has not paid.
+        largest = _LARGEST_LOG_RATIO * (trusted & (log_table > _CRUDE_TAILS))
+        ratio = np.minimum(log_table + tau**2 / 2 + _LOG_ROOT_2PI, largest)
+        fitted = tame * _exp(log_normal + ratio)
+        tails = self._wild * _WILD_WIDTH / np.pi / (_WILD_WIDTH**2 + z**2)
+        proposal = tame * (share * self._sd * _exp(log_table) + (1 - share) * _exp(log_normal))
+        return np.log(fitted + tails), np.log(proposal + tails), trusted & (fitted > tails)
 
 
 def _pivots(loadings: Array, priority: Array) -> Array:

@@ -48,7 +48,7 @@ def on_points(encoder: Encoder, stimulus: Discrete, goal: Goal) -> Estimate:
 
 def summed(channel: Channel, drive: Array, goal: Goal) -> Estimate:
     """Sum over every pattern of responses."""
-    each = Divergences(drive, channel.prior, channel.divergences(goal.seconds / 8))
+    each = Divergences(drive, channel.prior, channel.divergences(goal.seconds / 12))
     return _estimate(float(each.weights @ each.nats), _SUMMING_ERROR, channel, each)
 
 

@@ -135,7 +135,7 @@ class _Study:
         experiment, count = self.experiment, len(self.drive)
         bank = experiment.blur(self.drive)
         cost = experiment.seconds([], _PARTICLES, count)
-        wanted = self._wanted(cost, 0.4)
+        wanted = self._wanted(cost, 0.2)
         for size in (min(_PILOT, wanted), wanted):
             rows, trials = self._present(size, count)
             given_low, given_high = experiment.given_stimulus(trials, _PARTICLES)
@@ -171,7 +171,7 @@ class _Study:
             misfit = _misfit(white, log_model)
 
         rows, trials = self._present(
-            self._wanted(experiment.seconds(parts, _PARTICLES, len(self.drive)), 0.6), held
+            self._wanted(experiment.seconds(parts, _PARTICLES, len(self.drive)), 0.35), held
         )
         origin = (belonging[rows].cumsum(axis=1)[:, :-1] < rng.random((len(rows), 1))).sum(axis=1)
         cause = (

@@ -167,19 +167,41 @@ class Controls:
 
     def __init__(self, experiment: Experiment, drive: Array) -> None:
         self._encoder, self._sketch = experiment.encoder, Sketch(experiment, drive)
-        self._step = 0.1 * np.subtract(*np.percentile(experiment.blur(drive), [75, 25], axis=0))
+        noisy = experiment.blur(drive)
+        self._centre = noisy.mean(axis=0)
+        self._step = 0.1 * np.subtract(*np.percentile(noisy, [75, 25], axis=0))
         self._to_normal = np.linalg.pinv(experiment.noise).T
+        # Linear neurons with the typical slope, whose information is a difference of squares.
+        rise = np.abs(self._rise(noisy, rates(self._encoder, noisy))).mean(axis=0)
+        self._gain = rise / np.where(self._step > 0, self._step, np.inf)
+        spreads = (noisy - self._centre) / np.sqrt(len(noisy)), experiment.noise.T
+        self._whiteners = [_whitener(spread * self._gain) for spread in spreads]
+
+    def _rise(self, drive: Array, rate: Array) -> Array:
+        stabilise = self._encoder.noise.stabilise
+        return stabilise(rates(self._encoder, drive + self._step)) - stabilise(rate)
 
     def of(self, trials: Trials, log_density: Array) -> Array:
         """Return a row for each trial, given any measure of how probable its stimulus is."""
-        encoder, noise = self._encoder, self._encoder.noise
-        rise = noise.stabilise(rates(encoder, trials.noisy + self._step))
-        rise -= noise.stabilise(rates(encoder, trials.noisy))
+        noise, rate = self._encoder.noise, rates(self._encoder, trials.noisy)
+        rise, upstream = self._rise(trials.noisy, rate), trials.noisy - trials.drive
+        residual = (trials.response - noise.mean(rate)) / np.sqrt(noise.variance(rate) + 1e-200)
+        residual *= np.sign(rise)
+        signal = self._gain * (trials.noisy - self._centre) @ self._whiteners[0]
+        vectors = [signal, signal + residual @ self._whiteners[0]]
+        if self._to_normal.size:
+            given = (self._gain * upstream + residual) @ self._whiteners[1]
+            vectors += [given, upstream @ self._to_normal]
         resolution = np.log1p((7 * rise) ** 2).sum(axis=1)
-        normal = (trials.noisy - trials.drive) @ self._to_normal
         crude = self._sketch.log_density(trials.response)
-        columns = trials.log_likelihood, log_density, resolution, crude, np.vecdot(normal, normal)
-        return np.column_stack(columns)
+        squares = [np.vecdot(vector, vector) for vector in vectors]
+        return np.column_stack([trials.log_likelihood, log_density, resolution, crude, *squares])
+
+
+def _whitener(spread: Array) -> Array:
+    """Return W for which `spread`ᵀ `spread` + I is the inverse of W Wᵀ."""
+    variances, axes = np.linalg.eigh(spread.T @ spread)
+    return axes / np.sqrt(1 + np.maximum(variances, 0))
 
 
 def tamed(controls: Array, reference: Array) -> tuple[Array, Array]:
@@ -191,7 +213,7 @@ def tamed(controls: Array, reference: Array) -> tuple[Array, Array]:
 def controlled(values: Array, controls: Array, reference: Array) -> tuple[float, float]:
     """Return a mean and its margin, corrected by regression on controls of well-known mean."""
     count, spent = len(values), controls.shape[1] + 1
-    if count < 8 * spent:
+    if count < 6 * spent:
         return mean_and_margin(values)
     centre, scale = reference.mean(axis=0), reference.std(axis=0)
     scale[scale <= 1e-9 * np.abs(centre)] = np.inf
