@@ -48,6 +48,13 @@ def test_intervals_hold_the_truth():
     assert sum(low < truth < high for low, high in intervals) >= 10
 
 
+def test_a_weak_neuron_may_level_off_where_its_fit_is_straight():
+    weak = im.Encoder(2, noise=2.0)
+    truth = true_ratio(weak, NORMAL, max_rate=1)
+    intervals = [im.efficiency(*record(weak, 4000, seed)).interval for seed in range(15)]
+    assert sum(low < truth < high for low, high in intervals) >= 14
+
+
 @pytest.mark.parametrize(
     ("noise", "top", "weights"), [(Poisson(), 30, 1), (Gaussian(1), 8, -1), (Poisson(), 8, FILTER)]
 )

@@ -14,7 +14,7 @@ _WILD = 6  # Noise deviations beyond all ten neighbours in drive.
 def obstacle(model: Model, evidence: Evidence, given: dict[str, float]) -> str | None:
     """Say why the recording supports no ratio, if it does not."""
     missing = " and ".join(name for name in ("min_rate", "max_rate") if name not in given)
-    flat = model.extreme(1)[0] <= model.extreme(-1)[0]
+    flat = model.extreme(1) <= model.extreme(-1)
     if missing and (evidence.information.lower <= 0 or flat):
         return (
             "The information is not significant, so the recording does not show the neuron's "

@@ -46,21 +46,31 @@ class Model:
     def noise(self) -> Noise:
         return self.noises[0]
 
-    def extreme(self, sign: int) -> tuple[float, float, float]:
-        """Return the peak (`sign` 1) or trough (−1), and its errors inwards and outwards.
+    def extreme(self, sign: int) -> float:
+        """Return the peak (`sign` 1) or the trough (−1)."""
+        return float(self.fit.levels[self._surest(sign)])
 
-        It is read where the curve is most surely extreme, not where a few trials happen to be.
-        """
-        levels, errors = sign * self.fit.levels, self.fit.errors
+    def _surest(self, sign: int) -> int:
+        """Return where the curve is most surely extreme, not where a few trials happen to be."""
+        levels = sign * self.fit.levels
         beyond_mean = levels >= min(sign * self.observed.mean(), levels.max())
-        surest = np.argmax(np.where(beyond_mean, levels - _SURE * errors, -np.inf))
-        beyond = (np.max(levels + errors) - levels[surest]) / 2
-        inwards = _SURE / 2 * errors[surest]
-        return float(sign * levels[surest]), inwards, max(errors[surest], beyond)
+        return int(np.argmax(np.where(beyond_mean, levels - _SURE * self.fit.errors, -np.inf)))
+
+    def extreme_margins(self, sign: int) -> tuple[float, float]:
+        """Return how far inwards and outwards of `extreme` the true one may lie."""
+        extreme, error = sign * self.extreme(sign), self.fit.errors[self._surest(sign)]
+        outwards = max(2 * error, np.max(sign * self.fit.levels + self.fit.errors) - extreme)
+        # Weak data give a straight line, which runs on where the neuron may have levelled off.
+        # So the inward margin rests on plain means of the trials with the most extreme rates.
+        rates = self.fit.curve(self.drive)
+        order = np.argsort(-sign * rates)
+        spread = np.sqrt(np.cumsum(1 / self.noise.fisher(rates[order])))
+        shown = (np.cumsum(sign * self.observed[order]) - 3 * spread) / np.arange(1, len(rates) + 1)
+        return float(max(3 * error, extreme - shown.max())), float(outwards)
 
     def encoder(self) -> Encoder:
         """Return the neuron, with its curve kept between its trough and its peak."""
-        curve, (low, high) = self.fit.curve, sorted(self.extreme(sign)[0] for sign in (-1, 1))
+        curve, (low, high) = self.fit.curve, sorted(map(self.extreme, (-1, 1)))
         if isinstance(curve, Staircase):
             curve = replace(curve, levels=np.clip(curve.levels, low, high))
         elif isinstance(curve, Spline):

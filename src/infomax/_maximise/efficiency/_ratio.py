@@ -82,23 +82,26 @@ def compare(
     """Return the capacity, the ratio and its interval, which allows for each fitted limit."""
     capacity = solve_capacity(model.noise, limits)
 
-    def sensitivity(name: str, error: float) -> float:
-        """Return the change in the log of the capacity for each unit that a limit is relaxed."""
-        value = float(np.clip(getattr(limits, name) + error, *model.noise.rate_range))
-        if np.isinf(value) or abs(value - getattr(limits, name)) < 1e-5 * model.observed.std():
+    def change(**moved: float) -> float:
+        """Return how the logarithm of the capacity changes with these limits."""
+        if not moved:
             return 0.0
-        relaxed = solve_capacity(model.noise, replace(limits, **{name: value}))
-        return float(np.log(relaxed.bits / capacity.bits)) / abs(error)
+        return float(
+            np.log(solve_capacity(model.noise, replace(limits, **moved)).bits / capacity.bits)
+        )
 
-    shifts = np.zeros_like(evidence.rate_errors)
-    if "mean_rate" not in given:
-        shifts -= sensitivity("mean_rate", evidence.rate_errors.std()) * evidence.rate_errors
+    narrow, wide = {}, {}
+    middle = np.clip(min(model.observed.mean(), limits.mean_rate), limits.min_rate, limits.max_rate)
     for name, sign in (("min_rate", -1), ("max_rate", 1)):
         if name not in given:
-            _, inwards, outwards = model.extreme(sign)
-            draws = evidence.clustering * rng.standard_normal(len(shifts))
-            slope = sensitivity(name, sign * outwards)
-            shifts += slope * draws * np.where(draws > 0, outwards, inwards)
+            end = getattr(limits, name)
+            inwards, outwards = evidence.clustering * np.array(model.extreme_margins(sign))
+            narrow[name] = end - sign * min(inwards, 0.8 * abs(end - middle))
+            wide[name] = np.clip(end + sign * outwards, *model.noise.rate_range)
+    draws = rng.standard_normal(len(evidence.rate_errors)) / 2
+    shifts = np.abs(draws) * np.where(draws > 0, change(**wide), change(**narrow))
+    if "mean_rate" not in given and (error := evidence.rate_errors.std()):
+        shifts -= change(mean_rate=limits.mean_rate + error) * evidence.rate_errors / error
     capacities, information = capacity.bits * np.exp(shifts), evidence.information
     ratio = information.bits / capacity.bits
     low = np.clip(np.quantile(evidence.pessimistic / capacities, 0.025), 0, ratio)

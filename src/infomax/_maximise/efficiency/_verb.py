@@ -75,7 +75,7 @@ def efficiency(
     warn_of_wild_response(model, n)
     if isinstance(model.noise, Counts):
         given.setdefault("min_rate", 0.0)
-    fitted = Limits(model.extreme(-1)[0], model.extreme(1)[0], float(model.observed.mean()))
+    fitted = Limits(model.extreme(-1), model.extreme(1), float(model.observed.mean()))
     limits = replace(fitted, **given)
     evidence, encoder = Evidence.of(model, n, block, generator), model.encoder()
 
