@@ -129,6 +129,15 @@ def test_coarse_rounding_is_told_from_whole_number_mixtures():
     assert im.ica(counts @ [[3, 2], [4, 3]], tuning="logistic").rank == 2
 
 
+def test_a_thin_whole_number_mixture_of_many_counts_keeps_its_rank():
+    rng = np.random.default_rng(0)
+    mixing = min(
+        (rng.integers(0, 4, (16, 16)) for _ in range(20)), key=lambda a: 1 / np.linalg.cond(a)
+    )
+    fit = im.ica(rng.poisson(2, (N, 16)) @ mixing, 2, tuning="logistic")
+    assert fit.rank == 16 and not fit.screening.rounding.any()
+
+
 def test_a_weak_source_above_the_rounding_is_kept():
     x = np.round((SOURCES * [300, 300, 300, 5]) @ np.linalg.qr(X[:4])[0])
     assert im.ica(x).rank == 4
@@ -145,7 +154,7 @@ def test_rounded_reference_of_whole_numbers():
 @pytest.mark.parametrize("base", [X, DEFICIENT["referenced"]])
 def test_glitches(base, channels, size, clean):
     rng = np.random.default_rng(2)
-    rows = np.sort(rng.choice(N, 8 if channels == "all" else 20, replace=False))
+    rows = np.sort(rng.choice(N, 30, replace=False))
     x = base + 4000
     for row in rows:
         hit = {"one": 1, "each its own": rng.integers(4), "all": slice(None)}[channels]
@@ -154,6 +163,49 @@ def test_glitches(base, channels, size, clean):
     assert np.array_equal(np.flatnonzero(fit.screening.left_out), rows)
     assert fit.rank == 4
     check(fit, x, clean, ~fit.screening.left_out)
+
+
+def test_glitches_of_one_pattern_are_told_from_a_heavy_tail_as_large():
+    x, rows = mixture(40_000, 5, 6, seed=2)[0], np.arange(500, 25_000, 1000)
+    x = referenced(x)
+    x[rows] += 200
+    assert np.array_equal(np.flatnonzero(im.screen(x).left_out), rows)
+
+
+def test_all_faults_at_once(clean):
+    x, rows = DEFICIENT["referenced"].copy(), [0, 777, 5000, 5001, N - 1]
+    x[rows, [1, 3, 3, 3, 0]] += 1000
+    x[6000:6300] = 0
+    x = as_edf(referenced(x) + 300 * np.arange(5)) * np.logspace(-15, 4, 5)
+    fit = im.ica(x)
+    assert (fit.rank, fit.screening.n_left_out) == (4, 305)
+    check(fit, x, clean, ~fit.screening.left_out)
+
+
+@pytest.mark.parametrize("value", ["zero", "held"])
+@pytest.mark.parametrize("base", [X, DEFICIENT["referenced"]])
+def test_a_channel_that_is_stuck_at_times(base, value, clean):
+    x, stretches = np.round(100 * base + 4000), [[1000, 1100], [5500, N]]
+    for start, stop in stretches:
+        x[start:stop, 1] = 0 if value == "zero" else x[start, 1]
+    fit = im.ica(x, channels=list("abcde")[: x.shape[1]])
+    assert (fit.rank, fit.screening.constant.tolist()) == (4, stretches)
+    assert "stuck at times: b" in repr(fit)
+    check(fit, x, 2 * clean, ~fit.screening.left_out)
+
+
+def test_a_channel_that_is_stuck_nearly_throughout_is_dropped(clean):
+    x = WIDE.copy()
+    x[500:, 1] = 9
+    fit = im.ica(x)
+    assert (fit.rank, fit.screening.n_left_out, fit.screening.flat.tolist()) == (4, 0, [1])
+    check(fit, x, clean)
+
+
+def test_stuck_stretches_are_found_across_blocks():
+    x = np.tile(X, (40, 1))
+    x[1001:150_003, 2] = 0
+    assert im.screen(x).constant.tolist() == [[1001, 150_003]]
 
 
 @pytest.mark.parametrize("value", ["zero", "held"])
@@ -208,6 +260,17 @@ def test_genuine_sources_are_left_whole(kind, mixing):
     assert (fit.rank, fit.screening.n_left_out) == (3, 0)
     assert not fit.screening.rounding.any()
     assert leak(fit.transform(x), sources) < 0.01
+
+
+@pytest.mark.parametrize("kind", GENUINE)
+def test_sources_that_are_already_apart_are_not_taken_for_stuck_channels(kind):
+    assert im.screen(GENUINE[kind](np.random.default_rng(3), (20_000, 3))).n_left_out == 0
+
+
+def test_a_few_spikes_in_each_source_are_no_glitches():
+    rng = np.random.default_rng(0)
+    sources = (rng.random((20_000, 3)) < 0.002) + 1e-3 * rng.normal(size=(20_000, 3))
+    assert im.screen(sources @ X[:3, :3]).n_left_out == 0
 
 
 def test_rounding_steps_are_read_from_the_values():

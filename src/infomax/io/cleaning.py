@@ -41,13 +41,15 @@ def clean(
     fit.remove(np.zeros((1, fit.n_channels)), components)  # Refuses bad numbers before any work.
     names = fit.channels or [str(number) for number in range(fit.n_channels)]
     data = read_matching(path, names, lazy=True, **options)
-    screening = screened(data)
-    faulty = {data.names[n] for n in screening.flat if fit.unmixing[:, n].any()}
+    screening = screened(data, only_missing=True)
+    faulty = {
+        data.names[n] for n in [*screening.flat, *screening.stuck] if fit.unmixing[:, n].any()
+    }
     faulty |= {c.name for c in data.source.columns if c.reason and c.name in data.names}
     if len(components) and faulty:
         warn(
-            f"{data.path.name} has flat or bad channels that took part in the fit, which distorts "
-            f"the components: {', '.join(sorted(faulty))}. Fit this run without them.",
+            f"{data.path.name} has flat, stuck or bad channels that took part in the fit, so it "
+            f"is not cleaned well: {', '.join(sorted(faulty))}. Fit this run without them.",
             DataWarning,
         )
     centred = dataclasses.replace(fit, mean=mean_of(data.values, screening.kept))
@@ -55,8 +57,8 @@ def clean(
     dtype = data.values.dtype if data.values.dtype == np.float32 else np.dtype(float)
 
     def cleaned(start: int, stop: int) -> Array:
-        block = np.asarray(data.values[start:stop], float)
-        return np.where(untouched[start:stop, None], block, centred.remove(block, components))
+        block, same = np.asarray(data.values[start:stop], float), untouched[start:stop, None]
+        return np.where(same, block, centred.remove(np.where(same, 0, block), components))
 
     write(out, Rows(cleaned, data.values.shape, dtype), like=data)
     return screening

@@ -75,11 +75,12 @@ def _join(
     return block
 
 
-def screened(data: Data, bad: Array | None = None) -> Screening:
-    """Screen a file's values; `bad` holds [start, stop) rows."""
+def screened(data: Data, only_missing: bool = False) -> Screening:
+    """Screen a file's values without the rows that it marks as bad, or only those holding NaN."""
     mask = np.zeros(len(data.values), bool)
-    for start, stop in () if bad is None else bad:
-        mask[start:stop] = True
+    for first, last in data.source.bad:
+        for start, stop in spans(first, last, len(data.names)):
+            mask[start:stop] = not only_missing or ~np.isfinite(data.values[start:stop]).all(axis=1)
     try:
         return screen(data.values, mask)
     except InputError as error:
@@ -215,7 +216,8 @@ def _joined(parts: Sequence[Screening], offsets: Array) -> Screening:
         parts[0],
         n_samples=int(offsets[-1]),
         rounding=np.max([part.rounding for part in parts], axis=0),
-        flat=np.array(sorted(set.intersection(*(set(part.flat) for part in parts))), int),
+        flat=np.unique(np.concatenate([part.flat for part in parts])),
+        stuck=np.unique(np.concatenate([part.stuck for part in parts])),
         **stretches,
     )
 
@@ -232,7 +234,7 @@ def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepa
     runs = (runs,) if isinstance(runs, Data) else tuple(runs)
     _check_runs(runs)
     highpass = _edge(runs[0], highpass)
-    parts = [screened(run, run.source.bad) for run in runs]
+    parts = [screened(run) for run in runs]
     offsets = np.cumsum([0, *(len(run.values) for run in runs)])
     width = len(runs[0].names)
     kernel = _lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._ground.checks import Array
+from . import _stretches
 from ._rounding import find_rounding
+from ._rows import Rows
+
+_SAMPLE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +43,10 @@ class Bulk:
         return self.standard(rows) @ self.matrix
 
 
-def fit_bulk(sample: Array, n_samples: int, rounding: Array, precision: float) -> Bulk:
-    """Describe `n_samples` rows by a `sample`, given any known `rounding` and their type's own."""
+def fit_bulk(rows: Rows, skip: Array, rounding: Array, flat: Array) -> Bulk:
+    """Describe the rows outside `skip`, given any known `rounding` and `flat` channels."""
+    n_samples = rows.n_samples - _stretches.count(skip)
+    sample = rows.sample(skip, max(_SAMPLE, 12 * rows.n_channels))
     count, n_channels = sample.shape
     ordered = np.sort(np.ascontiguousarray(sample.T))
     centre = ordered[:, count // 2].copy()
@@ -49,10 +55,11 @@ def fit_bulk(sample: Array, n_samples: int, rounding: Array, precision: float) -
     spread = distances[:, int(0.9 * (count - 1))] / 1.645
     scale = np.where(spread > 0, spread, distances[:, -1])
     scale[scale == 0] = scale[scale > 0].min(initial=1)
-    found = find_rounding(sample, ordered, np.hypot(centre, scale), precision)
+    found = find_rounding(sample, ordered, np.hypot(centre, scale), rows.precision)
     rounding = np.maximum(rounding, found)
 
     values = _standard(sample, centre, scale)
+    values[:, flat] = 0
     floor = np.diag(np.minimum(rounding / scale, 1e3) ** 2 / 12 + 1e-10)
     inner = count - 1 - int(count * min(max(0.01, 30 / n_samples), 0.1))
     squares = np.vecdot(values, values)
@@ -63,6 +70,7 @@ def fit_bulk(sample: Array, n_samples: int, rounding: Array, precision: float) -
             covariance = np.diag(np.diag(covariance))
         variances, axes = np.linalg.eigh(covariance + floor)
         matrix = axes / np.sqrt(np.maximum(variances, 1e-13 * variances[-1]))
+        matrix[flat] = 0
         white = values @ matrix
         squares = np.vecdot(white, white)
     squares.sort()

@@ -12,6 +12,7 @@ from ._bulk import Bulk
 from ._device import to_numpy
 from ._feed import Sums
 from ._rows import Rows, check_finite
+from ._stuck import count_held
 
 _SHORTEST = 8
 _RARE = 1 / 20
@@ -20,8 +21,11 @@ _EDGE = 32
 _MOST_EDGES = 64
 
 
-def find_constant(rows: Rows, bad: Array) -> Array:
-    """Return the constant stretches outside `bad`. As the first pass, it also refuses NaN."""
+def find_constant(rows: Rows, bad: Array) -> tuple[Array, Array]:
+    """Return the constant stretches outside `bad`, and the channels that may be stuck elsewhere.
+
+    As the first pass, it also refuses NaN.
+    """
     sums = rows.sum(partial(_runs, bad))
     starts, stops = np.concatenate(sums["runs"]).T
     begins = np.ones(len(starts), bool)
@@ -37,7 +41,8 @@ def find_constant(rows: Rows, bad: Array) -> Array:
     if held > _RARE * (rows.n_samples - _stretches.count(bad) - repeats):
         longest = min(np.max(runs[:, 1] - runs[:, 0]), repeats) if held > 10 else 0
         shortest += (repeats - longest) / held * (np.log(held) + 10)
-    return _stretches.union(runs[runs[:, 1] - runs[:, 0] >= shortest])
+    runs = _stretches.union(runs[runs[:, 1] - runs[:, 0] >= shortest])
+    return runs, np.flatnonzero(sums["cells"])
 
 
 def are_pauses(rows: Rows, constant: Array, bad: Array, bulk: Bulk) -> bool:
@@ -81,6 +86,7 @@ def _runs(bad: Array, block: Any, start: int) -> Sums:
     return {
         "runs": [start + np.column_stack([edges[:-1][wanted], edges[1:][wanted]])],
         "ends": [ends],
+        "cells": count_held(block),
         "held": np.count_nonzero(lengths > 1),
         "repeats": np.count_nonzero(equal),
     }

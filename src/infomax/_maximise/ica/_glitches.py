@@ -46,15 +46,22 @@ def find_glitches(rows: Rows, skip: Array, bulk: Bulk) -> Array:
 
     # Two faults recur in one direction, and so need more witnesses: a lone sample that jumps in a
     # single channel, and one that has the same value in every channel.
-    far = np.abs(bulk.standard(suspects)) > distance / 5
+    standard = bulk.standard(suspects)
+    far = np.abs(standard) > distance / 5
     lone = ~np.isin(numbers + 1, numbers) & ~np.isin(numbers - 1, numbers)
     recurs = (far.sum(axis=1) == 1) & far[:, bulk.moving].any(axis=1) & lone
     recurs |= (suspects == suspects[:, :1]).all(axis=1) & (rows.n_channels > 2)
-    needed = np.where(recurs, 5 * _WITNESSES, _WITNESSES)
 
     views = bulk.white(witnesses), bulk.standard(witnesses)
-    batches = [slice(i, i + _BATCH) for i in range(0, len(numbers), _BATCH)]
-    signal = np.concatenate([_explained(suspects[b], needed[b], *views, bulk) for b in batches])
+    batches = np.split(suspects, range(_BATCH, len(suspects), _BATCH))
+    some, many = np.hstack([_explained(batch, *views, bulk) for batch in batches])
+    signal = np.where(recurs, many, some)
+    # So does a discharge, whose lone samples tower over all else. Several patterns are sources.
+    towering = signal & ~many & lone & (np.abs(standard[:, bulk.moving]).max(axis=1) > _NEAREST)
+    if towering.sum() > _WITNESSES:
+        patterns = standard[towering] / np.linalg.norm(standard[towering], axis=1, keepdims=True)
+        alike = np.abs(patterns @ np.linalg.svd(patterns, full_matrices=False)[2][0]) > 0.99
+        signal[towering] = ~alike | (alike.mean() < 0.75)
 
     # Two sparse sources that spike at once have no witnesses, but are near once spikes count.
     spikes, others = bulk.white(suspects[signal]), bulk.white(suspects[~signal])
@@ -75,8 +82,11 @@ def _beyond(bulk: Bulk, distance: float, skip: Array, share: float, block: Any, 
     return {"numbers": [numbers[far]], "rows": [to_numpy(double(block[far]))]}
 
 
-def _explained(suspects: Array, needed: Array, white: Array, standard: Array, bulk: Bulk) -> Array:
-    """Say which suspects continue the tail of the witnesses, given as `white` and `standard`."""
+def _explained(suspects: Array, white: Array, standard: Array, bulk: Bulk) -> Array:
+    """Say which suspects continue the tail of some witnesses, and which that of five times as many.
+
+    The witnesses are given twice, as `white` and as `standard`.
+    """
     sizes, along, aligned = _project(bulk.white(suspects), white, 2 * bulk.typical + 4)
     # Whitening turns every glitch towards the weakest dimension, so the channels must agree too.
     aligned &= _project(bulk.standard(suspects), standard, 4 * len(bulk.centre))[2]
@@ -85,7 +95,7 @@ def _explained(suspects: Array, needed: Array, white: Array, standard: Array, bu
     # The slower a tail falls, the further its last samples lie from the rest: Cauchy's by hundreds.
     fall = np.where(tails[:, deep] > 5, tails[:, _WITNESSES] / np.maximum(tails[:, deep], 5), 1)
     reach = np.maximum(_REACH, np.minimum(fall, 10) ** 3.5)
-    return sizes < reach * tails[np.arange(len(sizes)), needed]
+    return sizes < reach * tails.T[[_WITNESSES, 5 * _WITNESSES]]
 
 
 def _project(suspects: Array, witnesses: Array, slack: float) -> tuple[Array, Array, Array]:

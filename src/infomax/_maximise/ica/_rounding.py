@@ -1,5 +1,7 @@
 """Each channel's rounding step, read from the values that it takes."""
 
+import math
+
 import numpy as np
 
 from ..._ground.checks import Array
@@ -7,6 +9,8 @@ from ..._ground.checks import Array
 _FEWEST_LEVELS = 12
 """With fewer distinct values, a channel is a few-valued signal and not a rounded one."""
 _PROBES = 24
+_MOST_EXACT = 32
+"""The most channels for which determinants of whole numbers are quick."""
 
 
 def find_rounding(sample: Array, ordered: Array, size: Array, precision: float) -> Array:
@@ -34,6 +38,11 @@ def find_rounding(sample: Array, ordered: Array, size: Array, precision: float) 
     steps = np.zeros(len(size))
     if rounded.any():
         steps[rounded] = _lattice(gaps[rounded], levels[rounded] - 1)
+    if whole.all() and steps.all() and len(steps) <= _MOST_EXACT:
+        # Rounding reaches every point of the lattice. Whole-number mixtures of counts reach few.
+        points = np.round(np.diff(sample, axis=0) / steps).clip(-1e15, 1e15).astype(np.int64)
+        if math.gcd(_coarseness(points), _coarseness(points[::-1])) > 100:
+            return 0 * steps
     floating = 0.75 * max(precision, float(np.finfo(np.float32).eps)) * size * single
     return np.where(steps > 0, steps, np.maximum(whole & (size < 2**52), floating) * rounded)
 
@@ -59,3 +68,17 @@ def _lattice(gaps: Array, counts: Array) -> Array:
     on_lattice = np.abs(multiples - np.maximum(np.round(multiples), 1)) < 0.1
     best = np.max(trials[..., 0] * (on_lattice.mean(axis=-1) > 0.9), axis=1)
     return best * unit[:, 0]
+
+
+def _coarseness(points: Array) -> int:
+    """Return a small multiple of the index of the lattice that whole `points` span, or else 1.
+
+    It is the greatest common divisor of some determinants, by Bareiss's exact elimination.
+    """
+    rest, last = points[: points.shape[1] + 8].astype(object), 1
+    while rest.shape[1] > 1:
+        rest = rest[np.argsort(rest[:, 0] == 0, kind="stable")]
+        if len(rest) < 8 or not (pivot := rest[0, 0]):
+            return 1
+        rest, last = (pivot * rest[1:, 1:] - rest[1:, :1] * rest[0, 1:]) // last, pivot
+    return math.gcd(*rest[:, 0]) or 1

@@ -1,6 +1,6 @@
 """What to leave out of a fit, and the moments of the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,9 +19,8 @@ from ._device import to_numpy
 from ._feed import Sums
 from ._glitches import find_glitches
 from ._rows import Rows, centred, select
+from ._stuck import find_stuck
 from ._threads import threads
-
-_SAMPLE = 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,10 +32,11 @@ class Screening(Result):
     Attributes:
         n_samples: The length of the recording.
         glitches: Rare samples far beyond what the others explain.
-        constant: Stretches in which no channel changes, such as padding.
+        constant: Stretches in which no channel changes, such as padding, or one is stuck.
         bad: What was passed as `bad=`.
         rounding: Each channel's rounding step in its own units, or 0 if none was found.
-        flat: The numbers of the channels that never change.
+        flat: The numbers of the channels that never change, or are stuck for most of the time.
+        stuck: The numbers of the other channels that are stuck in some of `constant`.
     """
 
     n_samples: int
@@ -45,6 +45,7 @@ class Screening(Result):
     bad: Array
     rounding: Array
     flat: Array
+    stuck: Array = field(default_factory=lambda: np.empty(0, np.intp))
 
     @property
     def _skipped(self) -> Array:
@@ -65,16 +66,19 @@ class Screening(Result):
         """The stretches that remain. Filter each alone, so that no fault is smeared."""
         return _stretches.complement(self._skipped, self.n_samples)
 
-    def _findings(self) -> list[str]:
+    def _findings(self, names: tuple[str, ...] | None = None) -> list[str]:
         causes = {"in glitches": self.glitches, "constant": self.constant, "marked bad": self.bad}
         lines = [
             f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
             for cause, found in causes.items()
             if len(found)
         ]
-        if len(self.flat):
-            lines.append(f"flat channels: {_listed(_stretches.from_indices(self.flat))}")
-        return lines
+        kinds = {"flat channels": self.flat, "channels that are stuck at times": self.stuck}
+        return lines + [
+            f"{kind}: {', '.join(names[n] if names else str(n) for n in numbers)}"
+            for kind, numbers in kinds.items()
+            if len(numbers)
+        ]
 
     def _summary(self) -> list[str]:
         kept = self.n_samples - self.n_left_out
@@ -107,15 +111,20 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
     rounding = known.rounding if rounding is None else _checked_rounding(rounding, n_channels)
     _check_enough(rows, known._skipped)
     bar.update(0, "constant stretches")
-    constant = find_constant(rows, known._skipped)
+    constant, suspects = find_constant(rows, known._skipped)
     skip = _stretches.union(known._skipped, constant)
     _check_enough(rows, skip)
 
     bar.update(1, "rounding")
-    sample = rows.sample(skip, max(_SAMPLE, 12 * n_channels))
-    bulk = fit_bulk(sample, n - _stretches.count(skip), rounding, rows.precision)
+    bulk = fit_bulk(rows, skip, rounding, known.flat)
     if len(constant) and are_pauses(rows, constant, known._skipped, bulk):
-        constant, skip = _stretches.NONE, known._skipped
+        constant, skip, suspects = _stretches.NONE, known._skipped, suspects[:0]
+    stuck, dead = find_stuck(rows, skip, np.setdiff1d(suspects, known.flat))
+    flat = np.array([*known.flat, *dead], np.intp)
+    if stuck or dead:
+        constant = _stretches.union(constant, *stuck.values())
+        skip = _stretches.union(skip, constant)
+        bulk = fit_bulk(rows, skip, rounding, flat)
     bar.update(2, "glitches")
     glitches = find_glitches(rows, skip, bulk)
     centre, scale = bulk.centre, bulk.scale
@@ -128,7 +137,7 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
     covariance = products - np.outer(shift, shift)
     deviation = np.sqrt(np.maximum(np.diag(covariance), 0))
     deviation[deviation * scale <= 2e-15 * np.abs(centre)] = 0
-    deviation[known.flat] = 0
+    deviation[flat] = 0
     inverse = np.divide(1, deviation, out=np.zeros(n_channels), where=deviation > 0)
 
     screening = replace(
@@ -137,6 +146,7 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
         constant=_stretches.union(known.constant, constant),
         rounding=bulk.rounding,
         flat=np.flatnonzero(deviation == 0),
+        stuck=np.union1d(known.stuck, np.fromiter(stuck, np.intp)),
     )
     correlation = covariance * np.outer(inverse, inverse)
     return Survey(screening, centre + shift * scale, deviation * scale, correlation)

@@ -176,7 +176,8 @@ class Unmixing(Result):
             flagged = np.flatnonzero(self.reliability.flagged).tolist()
             named = str(flagged)[1:-1] if len(flagged) <= 10 else f"{len(flagged)} components"
             lines.append(f"{line}; not separable: {named}" if flagged else line)
-        return lines + (self.screening._findings() if self.screening else []) + list(self.notes)
+        findings = self.screening._findings(self.channels) if self.screening else []
+        return [*lines, *findings, *self.notes]
 
 
 def column_names(x: Any) -> tuple[str, ...] | None:
