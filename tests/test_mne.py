@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -63,6 +65,53 @@ def test_bad_channels_and_annotations_are_left_out(recording):
     assert "C3" not in ICA().fit(spoilt).ch_names
 
 
+def test_nan_under_an_annotation_leaves_the_order_alone(recording):
+    raw, spoilt = recording[0], recording[0].copy()
+    spoilt[:, 1000:1100] = np.nan
+    with pytest.raises(im.InputError, match="BAD annotations"):
+        ICA().fit(spoilt)
+    spoilt.set_annotations(mne.Annotations(10, 1, "BAD_gap"))
+    first = [ICA().fit(each).get_sources(raw).get_data()[0] for each in (raw, spoilt)]
+    assert np.corrcoef(first)[0, 1] > 0.99
+
+
+FAULTS = {
+    "glitches": (np.s_[:, [700, 4000, 4001, 9000]], 300),
+    "glitches in one channel": (np.s_[2, [700, 4000, 9000]], 10_000),
+    "padding": (np.s_[:, -2000:], -1000),
+    "short padding": (np.s_[:, -50:], -1000),
+    "stuck channel": (np.s_[1, 9000:], -1000),
+}
+
+
+@pytest.mark.parametrize("band", [(1, None), (1, 30)])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faults_that_a_filter_has_smeared(recording, fault, band):
+    raw, sources = recording
+    (where, value), data = FAULTS[fault], raw.get_data()
+    scale = data.std(axis=1, keepdims=True)
+    data = data / scale
+    data[where] = value
+    fit = ICA().fit(mne.io.RawArray((data + 1000) * scale, raw.info).filter(*band))
+    assert fit.n_samples_ > 8000 and worst_match(fit, raw, sources) > 0.99
+
+
+def test_filtered_recordings(data):
+    raw = mne.io.read_raw(data / "eeg-arithmetic" / "Subject00_1.edf", preload=True).filter(1, 40)
+    assert ICA(method="logistic").fit(raw, decim=4).n_components_ == 18
+    raw = mne.io.read_raw(data / "eeg-motor" / "S001R03.edf", preload=True).filter(1, None)
+    blinks = raw.get_data("Fp1.")[0] > 200e-6
+    assert blinks.any() and not ICA(2).fit(raw).screening_.left_out[blinks].any()
+
+
+def test_more_components_than_the_rank_only_warn_and_a_copy_refits(recording):
+    raw = recording[0]
+    with pytest.warns(im.DataWarning, match="7 were fitted"):
+        fit = ICA(8).fit(raw.copy().set_eeg_reference())
+    again = fit.copy().fit(raw, decim=2, reject={"eeg": 1e-3})
+    assert (fit.n_components_, again.n_components_, len(again.crosstalk_)) == (7, 8, 8)
+
+
 @pytest.mark.parametrize("projection", [False, True])
 def test_average_reference_costs_one_component(recording, projection):
     raw = recording[0].copy().set_eeg_reference(projection=projection)
@@ -98,7 +147,8 @@ def test_a_noise_covariance_whitens(recording):
         ("fastica", {"fun": np.tanh, "w_init": np.eye(8)}, "extended"),
     ],
 )
-def test_plain_mne_reads_the_saved_fit(recording, tmp_path, method, options, tuning):
+def test_plain_mne_reads_the_saved_fit(recording, tmp_path, monkeypatch, method, options, tuning):
+    monkeypatch.setitem(sys.modules, "picard", None)  # Its name must work without the package.
     raw = recording[0]
     fit = ICA(method=method, fit_params=options, max_iter=400, random_state=97).fit(raw)
     fit.save(tmp_path / "fit-ica.fif")

@@ -1,12 +1,12 @@
 """A drop-in for `mne.preprocessing.ICA`: `from infomax.mne import ICA`."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ._ground.checks import Array, choice
+from ._ground.checks import Array, check_finite, choice
 from ._ground.errors import InputError, require
-from ._maximise.ica import Unmixing, ica
+from ._maximise.ica import Unmixing, find_smears, ica_as_peers, screen
 
 require("mne", "infomax.mne")
 
@@ -48,7 +48,14 @@ class ICA(_PlainICA):
             MNE's solvers are kept and saved, and only `extended` and `ortho` have an effect.
         max_iter: The most steps, or "auto".
         **options: `noise_cov`, `random_state` and MNE's other arguments.
+
+    Attributes:
+        crosstalk_: Each component's expected share of power from other sources.
+        screening_: What was left out, among the samples that MNE passed on.
     """
+
+    mixing_matrix_: Array
+    unmixing_matrix_: Array
 
     def __init__(
         self,
@@ -69,13 +76,45 @@ class ICA(_PlainICA):
             self.fit_params.setdefault("max_iter", int(max_iter))
         self.fit_params.setdefault("tuning", _nearest_tuning(method, self.fit_params))
 
-    def _fit(self, data: Array, fit_type: str) -> None:
-        self._compute_pre_whitener(data)
-        x = self._pre_whiten(data).T
-        seed = self.random_state if self.random_state is not None else getattr(self, "rng", None)
-        options = {key: self.fit_params[key] for key in _SOLVER_OPTIONS if key in self.fit_params}
-        fit = ica(x, self.n_components, standardise=False, rng=seed or 0, **options)
+    def fit(
+        self,
+        inst: Any,
+        picks: Any = None,
+        start: Any = None,
+        stop: Any = None,
+        decim: int | None = None,
+        *arguments: Any,
+        **options: Any,
+    ) -> Self:
+        """Fit Raw or Epochs, with the arguments of `mne.preprocessing.ICA.fit`."""
+        # MNE would ask for the package of a solver that does not run.
+        method, self.method, self._decim = self.method, "infomax", decim or 1
+        try:
+            super().fit(inst, picks, start, stop, decim, *arguments, **options)
+        finally:
+            self.method = method
+        # MNE has sorted by the variance in all samples, which glitches and NaN decide.
+        order = np.argsort(-np.sum(self.mixing_matrix_**2, axis=0))
+        self.mixing_matrix_ = self.mixing_matrix_[:, order]
+        self.unmixing_matrix_ = self.unmixing_matrix_[order]
+        return self
 
+    def _fit(self, data: Array, fit_type: str) -> None:
+        check_finite(data.T, "The recording, outside its BAD annotations,")
+        sfreq, highpass, lowpass = (self.info[key] for key in ("sfreq", "highpass", "lowpass"))
+        bad = np.zeros(data.shape[1], bool)
+        if filtered := highpass > 0 or lowpass < sfreq / 2:
+            rate = sfreq / self._decim
+            seconds = 3.3 / min(highpass or lowpass / 4, 2)  # The length of MNE's default filter.
+            bad = find_smears(data.T, max(int(rate / lowpass / 2), 1), int(seconds * rate))
+        # A glitch must not set the weight of its type of channel either.
+        good = ~screen(data.T, bad, progress=False).left_out
+        self._compute_pre_whitener(data[:, good])
+        x = self._pre_whiten(data).T
+        options = {key: self.fit_params[key] for key in _SOLVER_OPTIONS if key in self.fit_params}
+        if filtered:  # The rounding is hidden, so take that of 16 bits over ±4 deviations.
+            options["rounding"] = x.std(axis=0, where=good[:, None]) / 2**13
+        fit = ica_as_peers(x, self.n_components, bad=bad, **options)
         assert fit.screening and fit.reliability
 
         # MNE stores a square unmixing matrix on the leading rows of an orthonormal basis.
@@ -94,18 +133,9 @@ class ICA(_PlainICA):
         self.mixing_matrix_ = axes[0] @ fit.mixing
         self.unmixing_matrix_ = np.linalg.inv(self.mixing_matrix_)
         self.n_components_, self.n_iter_, self.n_samples_ = count, fit.n_iter, len(kept)
-        self.screening_ = fit.screening
-        self._fitted = self.mixing_matrix_.copy(), fit.reliability.crosstalk
+        self.screening_, self.crosstalk_ = fit.screening, fit.reliability.crosstalk
         self._update_ica_names()
         self.current_fit = fit_type
-
-    @property
-    def crosstalk_(self) -> Array:
-        """Each component's expected share of power from other sources, in MNE's order."""
-        if self.current_fit == "unfitted":
-            raise AttributeError("crosstalk_ needs a fit; call fit first.")
-        mixing, crosstalk = self._fitted  # MNE sorts the components again after the fit.
-        return crosstalk[np.abs(self.unmixing_matrix_ @ mixing).argmax(axis=1)]
 
     def to_unmixing(self) -> Unmixing:
         """Return the fit in the recording's own units, for `im.save`, `im.plot` or EEGLAB."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._ground.checks import Array
 from ._ground.errors import require
-from ._maximise.ica import ica
+from ._maximise.ica import ica_as_peers
 
 require("sklearn", "infomax.sklearn")
 
@@ -31,7 +31,7 @@ class InfomaxICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         tol: The largest entry of the relative gradient at which to stop.
         max_iter: The most steps.
         device: Where to run, such as "cuda".
-        random_state: A seed or generator. None gives the same fit every time.
+        random_state: Accepted as in `FastICA`. The fit does not depend on it.
 
     Attributes:
         components_: The unmixing matrix, components × features. Sources have unit variance.
@@ -63,8 +63,8 @@ class InfomaxICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Fit to `X`, which is samples × features. `y` is ignored."""
         x = validate_data(self, X, dtype="numeric", ensure_min_samples=2)
         options = self.get_params()
-        seed = options.pop("random_state")
-        self.result_ = fit = ica(x, standardise=False, rng=seed or 0, **options)
+        del options["random_state"]
+        self.result_ = fit = ica_as_peers(x, **options)
         assert fit.screening
         sources = fit.transform(x)[~fit.screening.left_out]
         root = np.linalg.cholesky(np.atleast_2d(np.cov(sources.T, bias=True)))

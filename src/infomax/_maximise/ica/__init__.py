@@ -2,7 +2,8 @@
 
 from ._reliability import Reliability
 from ._screening import Screening
+from ._smears import find_smears
 from ._unmixing import Unmixing
-from ._verb import ica, screen
+from ._verb import ica, ica_as_peers, screen
 
-__all__ = ["Reliability", "Screening", "Unmixing", "ica", "screen"]
+__all__ = ["Reliability", "Screening", "Unmixing", "find_smears", "ica", "ica_as_peers", "screen"]

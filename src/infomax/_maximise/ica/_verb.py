@@ -21,7 +21,7 @@ from ._size import check_fits
 from ._solver import DENSITIES, solve
 from ._threads import threads
 from ._unmixing import Unmixing, checked_names, column_names
-from ._whitening import Whitening, signs_of, whiten
+from ._whitening import RankError, Whitening, signs_of, whiten
 
 _SAMPLES_PER_WEIGHT = 4
 
@@ -142,6 +142,19 @@ def ica(
         screening=found.screening,
         channels=names,
     )
+
+
+def ica_as_peers(x: Array, n_components: Any, **options: Any) -> Unmixing:
+    """Fit as MNE and scikit-learn do: reduce by plain PCA, and only warn of too many components."""
+    try:
+        return ica(x, n_components, standardise=False, **options)
+    except RankError:
+        fit = ica(x, standardise=False, **options)
+    warn(
+        f"n_components={n_components} is above the data's rank, so {fit.rank} were fitted.",
+        DataWarning,
+    )
+    return fit
 
 
 def screen(x: Any, bad: Any = None, *, progress: bool | None = None) -> Screening:

@@ -14,6 +14,10 @@ from ._screening import Survey
 _EPS = np.finfo(float).eps
 
 
+class RankError(InputError):
+    """More components were asked for than the data have dimensions."""
+
+
 @dataclass(frozen=True, eq=False)
 class Whitening:
     """White data are `matrix @ (x - mean)`, and `patterns` takes them back to the channels."""
@@ -64,7 +68,7 @@ def whiten(survey: Survey, n_components: int | float | None, standardise: bool) 
     matrix, patterns = _signal(correlation, steps, np.abs(survey.mean[live]) / deviation, n_kept)
     rank = len(matrix)
     if isinstance(n_components, int) and n_components > rank:
-        raise InputError(
+        raise RankError(
             f"{n_components} components were asked for, but x has rank {rank}: its other "
             f"dimensions are flat or hold only rounding noise. Ask for at most {rank}."
         )
