@@ -208,3 +208,37 @@ def test_three_real_voices_become_three_files(run, data):
     assert np.abs(np.corrcoef(voices.T, found.T)[:3, 3:]).max(axis=1).min() > 0.999
     run("clean", "fit", "mix.wav", "--remove", "0-1", "--out", "one.wav")
     assert abs(np.corrcoef(soundfile.read("one.wav")[0][:, 0], found[:, 2])[0, 1]) > 0.999
+
+
+def test_nan_under_an_annotation_is_fitted_around_and_kept(run):
+    x = X.copy()
+    x[1000:1200] = np.nan
+    raw = mne.io.RawArray(x.T * 1e-6, mne.create_info(NAMES, 100, "eeg"), first_samp=77)
+    raw.set_annotations(mne.Annotations(10, 5, "BAD_gap")).save("gap_raw.fif", fmt="double")
+    run("ica", "gap_raw.fif", "--out", "fit")
+    run("clean", "fit", "gap_raw.fif", "--remove", 0, "--out", "new_raw.fif")
+    cleaned = mne.io.read_raw("new_raw.fif").get_data().T * 1e6
+    assert np.array_equal(np.isnan(cleaned), np.isnan(x))
+    assert np.nanstd(cleaned - WITHOUT_FIRST, axis=0).max() < 1
+    assert "NaN" in run("clean", "fit", "gap_raw.fif", "--remove", 0, "--out", "a.edf", fails=True)
+
+
+def test_a_channel_that_is_dead_in_one_run_costs_no_run(run):
+    wide = np.column_stack([X, SOURCES @ [1, 2, 3, 4]])
+    dead = wide.copy()
+    dead[10:, 4] = 0
+    for name, x in {"a.edf": wide, "b.edf": dead}.items():
+        write_edf(name, x, [*NAMES, "O1"])
+    found = run("ica", "a.edf", "b.edf")
+    assert found["screening"]["flat"] == [4] and not found["screening"]["constant"]
+    assert crosstalk(np.array(found["unmixing"])[:, :4], MIXING * SOURCES.std(axis=0)) < 0.01
+
+
+def test_channels_that_another_format_cannot_hold_are_named(tmp_path):
+    signals = [edfio.EdfSignal(column, 100, label=f"C{n}") for n, column in enumerate(X.T)]
+    edfio.Edf([*signals, edfio.EdfSignal(np.arange(60.0), 1, label="SpO2")]).write(
+        tmp_path / "a.edf"
+    )
+    data = im.io.read(tmp_path / "a.edf")
+    with pytest.warns(im.DataWarning, match="SpO2"):
+        im.io.write(tmp_path / "a.csv", data.values, like=data)

@@ -153,6 +153,7 @@ def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, ex
         ("a,b,c,d\n" + rows(after=lambda n: [f"{n}.5 mV"]), "column 'd', holds '0.5 mV'"),
         ("stimulus,n\nabout 1.5,2\n2.5,3\n3.5,1\n", "line 2, column 'stimulus'"),
         ("x\n2.5\n3.5\nabout 1.5\n", "line 4, column 'x'"),
+        ('x\n2.5\n""\n3.5\n', "line 3, column 'x', is empty"),
         ("a,b\n", "no rows of numbers"),
         ("", "is empty"),
     ],
@@ -160,6 +161,13 @@ def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, ex
 def test_faults_name_their_cause(read, text, message):
     with pytest.raises(im.InputError, match=message):
         read(text)
+
+
+def test_a_gap_in_a_lone_column_is_noted(read):
+    data = read("x\n2.5\n\n3.5\n1.5\n\n")
+    assert data.values[:, 0].tolist() == [2.5, 3.5, 1.5]
+    assert data.notes == ("Empty lines were skipped: 1, the first being line 3.",)
+    assert not read("x\n2.5\n3.5\n\n").notes
 
 
 def test_a_fault_matters_only_in_a_column_that_is_wanted(read):

@@ -122,6 +122,6 @@ def clean(
             removed = ", ".join(map(str, components)) or "none"
             say(f"Wrote {target}; components removed: {removed}.")
             if left and components:
-                say(f"  {left:,} samples of glitches or padding stay as they were.")
+                say(f"  {left:,} samples of glitches, padding or gaps stay as they were.")
     if json:
         show({"files": records}, json)

@@ -7,7 +7,7 @@ import typer
 
 import infomax as im
 
-from ._common import Columns, Force, Json, Out, Seed, claim, say, show, tell
+from ._common import Columns, Force, Json, Out, claim, say, show, tell
 from ._ica_output import Unmixed, outputs
 from ._options import Decimal, Variable
 
@@ -102,7 +102,6 @@ def ica(
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save progress here, and resume from it.")
     ] = None,
-    seed: Seed = 0,
     json: Json = False,
     force: Force = False,
 ) -> None:
@@ -144,7 +143,6 @@ def ica(
                 max_iter=max_iter,
                 device=device,
                 checkpoint=state,
-                rng=seed,
             )
         unmixed = Unmixed(fit, prepared, positions, im.io.suggest(fit, prepared, positions), folder)
         if not json:

@@ -56,6 +56,8 @@ def _write_edf(path: Path, raw: Any) -> None:
                 f"{path.suffix} names have 16 ASCII characters, unlike {name!r}; write FIF."
             )
         data = raw.get_data([number])[0] * scale
+        if not np.isfinite(data).all():
+            raise InputError(f"{path.suffix} cannot hold the NaN that {name!r} has; write FIF.")
         if unit == "µV" and np.abs(data).max() >= _WIDEST:
             data, unit = data / scale, "V"
         if np.abs(data).max() >= _WIDEST:

@@ -13,7 +13,7 @@ _UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz)|sec|[fp]?T|dB|%|-|a\.?u
 _SAMPLE = 300
 
 
-def _filled(cells: Sequence[str]) -> int:
+def filled(cells: Sequence[str]) -> int:
     """Count cells up to the last that is not empty."""
     return next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
 
@@ -39,7 +39,7 @@ def _delimiter(texts: Sequence[str], decimal: str | None, file: str) -> str:
         return best
     # Rows such as 1,5 are two whole numbers or one with a decimal comma.
     fractions = [row.partition(",")[2] for row in rows]
-    headed = any(_filled(split(text, ",")) == 2 for text in texts[:1] if text.strip() not in rows)
+    headed = any(filled(split(text, ",")) == 2 for text in texts[:1] if text.strip() not in rows)
     if decimal or headed:
         return "" if decimal == "," else ","
     if any(re.match(r"$|0\d", fraction) for fraction in fractions):
@@ -103,7 +103,7 @@ def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
             data = fractional and bool(re.search(slip, due[0]))
         if data:
             return position
-        headed = headed or (_filled(cells) == len(numeric) and len(words) == len(due))
+        headed = headed or (filled(cells) == len(numeric) and len(words) == len(due))
     return 0
 
 
@@ -129,13 +129,13 @@ def _header(
             )
         if position and not units and all(map(_UNIT.fullmatch, cells)):
             units = [cell.strip("()[]") for cell in cells]
-        elif _filled(cells) == width or (
-            delimiter != " " and _filled(cells) > 1 and len(cells) >= width
+        elif filled(cells) == width or (
+            delimiter != " " and filled(cells) > 1 and len(cells) >= width
         ):
             return cells, units
-        elif _filled(cells) == width - 1 > 1 and '"' in text:
+        elif filled(cells) == width - 1 > 1 and '"' in text:
             return ["", *cells], units  # R gives its column of row names no name.
-        elif _filled(cells) > 1 and delimiter != " " and position == len(above) - 1:
+        elif filled(cells) > 1 and delimiter != " " and position == len(above) - 1:
             raise InputError(
                 f"{file}: line {line + 1} has {len(cells)} names, but the rows below have {width} "
                 "cells; if the commas are decimal, save the table with semicolons, and if the "
@@ -163,7 +163,7 @@ def find_layout(lines: Sequence[str], decimal: str | None, file: str) -> Layout:
         raise InputError(f"{file} {found}.")
     width = Counter(map(len, rows)).most_common(1)[0][0]
     rows = [row + [""] * (width - len(row)) for row in rows]
-    width = min(width, max(map(_filled, rows)))
+    width = min(width, max(map(filled, rows)))
     numeric = [2 * sum(is_number(row[n]) for row in rows) >= len(rows) for n in range(width)]
 
     parsed = [split(text, delimiter) for *_, text in top]
@@ -179,7 +179,7 @@ def find_layout(lines: Sequence[str], decimal: str | None, file: str) -> Layout:
     header, units = _header(above, comment, delimiter, numeric, file)
     if above and not header:
         notes.append(f"Line {above[-1][0] + 1}, {above[-1][1][:30]!r}, was taken as a title.")
-    width = max(width, _filled(header))
+    width = max(width, filled(header))
     header, units = ([*cells, *[""] * width][:width] for cells in (header, units))
     numeric += [False] * (width - len(numeric))
     decimal = decimal or _decimal(rows, delimiter, file)

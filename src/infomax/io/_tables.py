@@ -14,7 +14,7 @@ from .._ground.errors import InputError
 from ._cells import MISSING, is_number, records, split, to_number
 from ._columns import type_from_name
 from ._data import Column, Source, spans, unique
-from ._layout import Layout, find_layout
+from ._layout import Layout, filled, find_layout
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|std|sd", re.I)
 _DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")
@@ -124,6 +124,17 @@ def _describe_other(
     return Column(name, reason=reason, fault=_fault(file, line, name, cell))
 
 
+def _gaps(lines: Sequence[str], first: int, name: str, file: str) -> list[str]:
+    """Note the empty lines within a lone column, since each may stand for a missing value."""
+    cells = [line.strip() for line in lines]
+    if '""' in cells[first:]:  # As pandas and spreadsheets write an empty cell on its own.
+        raise InputError(_fault(file, cells.index('""', first), name, ""))
+    empty = [line for line in range(first, filled(cells)) if not cells[line]]
+    if not empty:
+        return []
+    return [f"Empty lines were skipped: {len(empty):,}, the first being line {empty[0] + 1}."]
+
+
 def open_table(path: Path, decimal: str | None = None) -> Source:
     """Read CSV, TSV or space-separated text."""
     lines, _ = read_lines(path)
@@ -134,6 +145,8 @@ def open_table(path: Path, decimal: str | None = None) -> Source:
     if values is None:
         rows, notes = data_rows(lines, layout)
         values, faults = _parse(rows, layout, names, path.name)
+    if len(names) == 1:
+        notes += _gaps(lines, layout.first, names[0], path.name)
     columns = [
         Column(name, type_from_name(name), layout.units[n], fault=faults.get(n, ""))
         if layout.numeric[n]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._ground import checks
 from .._ground.atomic import atomic
-from .._ground.errors import InputError
+from .._ground.errors import DataWarning, InputError, warn
 from ._arrays import write_array
 from ._data import Data, Rows, Source
 from ._export import rewrite_edf, write_recording
@@ -81,6 +81,9 @@ def write(
     kept, merged = _merged(source, numbers, values)
     original = like if like and like.kind == kind else None
     old_file = original.path if original else None
+    lost = [column.name for column in source.columns if column.fault]
+    if lost and not original:
+        warn(f"A {suffix} file cannot hold these columns: {', '.join(lost)}.", DataWarning)
     with atomic(path) as scratch:
         if kind == "table" and original:
             decimal = original.options["decimal"]
