@@ -60,7 +60,7 @@ def test_the_staircase_reaches_the_capacity(stimulus):
         ("rectifier", PIXELS, Gaussian(1), {"max_rate": 10, "polarity": "off"}),
         ("bump", THREE, Gaussian(1), {"max_rate": 2}),
         ("naka_rushton", stats.lognorm(1), Poisson(), {"max_rate": 30}),
-        (Polynomial([0, 1, 0, 1]), stats.uniform(), Gaussian(1), {"max_rate": 9, "polarity": 1}),
+        (Polynomial([0, 1, 0, 1]), stats.uniform(), Gaussian(1), {"max_rate": 4, "polarity": 1}),
         (Arctan(), NORMAL, Gaussian(1), {"min_rate": 3, "max_rate": 20}),
     ],
 )
@@ -184,6 +184,12 @@ def test_a_family_matches_a_separate_search(family):
     expected = -optimize.minimize(loss, [4, -1], options={"gtol": 1e-4}).fun
     best = im.optimal_tuning(NORMAL, "poisson", max_rate=12, family=family, polarity="on")
     assert best.information.bits == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_periodic_function_is_fitted_on_its_own_scale():
+    best = im.optimal_tuning(stats.uniform(), 1e-2, max_rate=1, family=np.sin, polarity="on")
+    assert best.encoder.weights < 100
+    assert best.gap < 0.2
 
 
 def test_two_levels_reach_the_capacity_at_high_noise():

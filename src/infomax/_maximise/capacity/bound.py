@@ -111,5 +111,5 @@ def beyond(noise: Noise, min_rate: float, top: float, base: float, price: float)
     decay, low, folds = price / 16, np.array(min_rate), np.arange(40)
     rates = np.minimum(min_rate + (folds + 1) / decay, noise.rate_range[1])
     mass = 2 + np.exp(-folds) @ (noise.stabilise(rates) - noise.stabilise(low))
-    below = decay * noise.fisher(low) ** -0.5  # Responses below `min_rate` refund no cost.
+    below = decay * float(noise.fisher(low)) ** -0.5  # Responses below `min_rate` refund nothing.
     return float(mass * np.exp(min(below - base - (price - decay) * (top - min_rate), 100)))

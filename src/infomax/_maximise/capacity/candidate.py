@@ -46,8 +46,8 @@ class Candidate:
             self.base = self.value - self.price * float(probabilities @ self.costs)
         else:
             self.base, self.price = problem.prices
-            self.value -= probabilities @ (self.base - 1 + self.price * self.costs)
-            self.value -= np.sum(problem.background * self.log_response)
+            self.value -= float(probabilities @ (self.base - 1 + self.price * self.costs))
+            self.value -= float(np.sum(problem.background * self.log_response))
 
     def _divergences(self, rows: Rows) -> Array:
         return np.vecdot(rows.mass, rows.log_density - self.log_response)

@@ -98,7 +98,7 @@ class Channel:
         def share(at: Array) -> Array:
             return ndtr(15 * ((np.minimum(at, end - at) - start) / width - 0.5))
 
-        zone = np.ceil(noise.mean(noise.unstabilise(np.array(min(start + width, end)))))
+        zone = float(np.ceil(noise.mean(noise.unstabilise(np.array(min(start + width, end))))))
         top = np.round(noise.rate_range[1] * noise.window)
         counts = np.arange(first, min(zone, last) + 1) if first <= zone else np.empty(0)
         if last >= top - zone:

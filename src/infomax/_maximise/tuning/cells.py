@@ -22,6 +22,12 @@ def _most_cells(blur: float) -> int:
     return 500 if blur else 3000
 
 
+def evenly(law: Stimulus, count: int) -> Array:
+    """Return `count` evenly spaced values across all but the far tails."""
+    low, high = law.ppf(np.array([0.0013, 0.9987]))
+    return np.linspace(low, high, count)
+
+
 def cuts_of(law: Stimulus, count: int, also: Array | None = None) -> Array:
     """Return the last value of each but the last of about `count` cells.
 
@@ -74,8 +80,7 @@ class Cells:
         """Divide `law`, the stimulus of `task` after noise of size `blur`."""
         count = int(np.clip(_PER_DEVIATION * task.width, 150 if blur else 300, _most_cells(blur)))
         if blur:  # Steps belong between the modes, where equally likely cells would be wide.
-            even = np.linspace(*law.ppf(np.array([0.002, 0.998])), 100)
-            also = np.r_[law.cdf(even), () if also is None else also]
+            also = np.r_[law.cdf(evenly(law, 100)), () if also is None else also]
         cuts = cuts_of(law, count, also)
         points = _points(law, cuts)
         return cls(task, cuts, points[0], *(_points(task.law, cuts) if blur else points), blur)

@@ -44,7 +44,8 @@ def equalizing(task: Task) -> Callable[[Array], Array]:
     noise, limits, law = task.noise, task.limits, task.noisy_law
     rank = _ranks(law, task.width, open_ended=limits.mean_rate < np.inf)
     top = useful_top(noise, limits, 1e-7)
-    edges = np.linspace(*noise.stabilise(np.array([limits.min_rate, top])), 4001)
+    low, high = noise.stabilise(np.array([limits.min_rate, top]))
+    edges = np.linspace(low, high, 4001)
     costs = noise.unstabilise((edges[1:] + edges[:-1]) / 2) - limits.min_rate
     budget = limits.mean_rate - limits.min_rate
 

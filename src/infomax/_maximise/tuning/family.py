@@ -37,8 +37,8 @@ class Family:
                 self.bottom = float(heights.min())
             if heights.max() <= near.max() + slack:
                 self.top = float(heights.max())
-        if np.isfinite(self.top - self.bottom):
-            travel = np.append(0, np.abs(np.diff(heights)).cumsum())
+        travel = np.append(0, np.abs(np.diff(heights.clip(-1e100, 1e100))).cumsum())
+        if travel[-1] / 20 < self.top - self.bottom < np.inf:  # A periodic shape has no centre.
             first, last = drives[np.searchsorted(travel, travel[-1] * np.array([0.2, 0.8]))]
             self.centre, self.breadth = (first + last) / 2, max((last - first) / 2, 1e-5)
 

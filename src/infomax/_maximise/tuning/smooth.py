@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ...tuning import Spline
-from .cells import Cells, Score
+from .cells import Cells, Score, evenly
 from .equalizer import equalizer, equalizing
 from .task import Found, Task, atoms, is_discrete
 
@@ -84,7 +84,7 @@ def _knots(task: Task, even: int) -> Array:
         return np.unique(np.r_[knots, knots[:-1] / 2 + knots[1:] / 2])
     tails = np.array([1e-6, 1e-4, 1e-3, 4e-3, 0.012])
     knots = np.unique(law.ppf(np.r_[tails, np.arange(1, _PIECES) / _PIECES, 1 - tails]))
-    knots = np.union1d(knots, np.linspace(*law.ppf(np.array([0.0013, 0.9987])), even))
+    knots = np.union1d(knots, evenly(law, even))
     gaps = np.diff(knots)
     wide = gaps > 3 * np.minimum(np.r_[np.inf, gaps[:-1]], np.r_[gaps[1:], np.inf])
     return np.unique(
