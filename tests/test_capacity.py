@@ -112,6 +112,11 @@ def test_units_do_not_matter():
         assert im.capacity(unit, **limits).bits == pytest.approx(bits, abs=1e-9)
 
 
+def test_an_offset_costs_no_digits():
+    result = im.capacity(1, min_rate=1e12, max_rate=1e12 + 8, tol=1e-9)
+    assert result.nats == pytest.approx(1.064485234861, abs=1e-9)
+
+
 @dataclass(frozen=True, eq=False)
 class Gamma(Noise):
     """A model that the library does not know: the response is the rate times a gamma variable."""

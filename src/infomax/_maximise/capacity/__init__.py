@@ -1,6 +1,6 @@
 """The most information that a noisy neuron can carry, whatever its stimulus and curve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -115,6 +115,11 @@ def solve_capacity(
     noise: Noise, limits: Limits, tol: float | None = None, progress: bool | None = False
 ) -> Capacity:
     """Return the capacity for checked arguments, without warning if it misses `tol`."""
+    if isinstance(noise, Gaussian) and (shift := limits.min_rate):
+        # The noise is the same at every rate, and a large offset would only cost digits.
+        from_zero = Limits(0.0, limits.max_rate - shift, limits.mean_rate - shift)
+        result = solve_capacity(noise, from_zero, tol, progress)
+        return replace(result, levels=np.minimum(result.levels + shift, limits.max_rate))
     if tol is None:
         wide = span(noise, limits.min_rate, useful_top(noise, limits, 1e-6)) > 200
         tol = 1e-4 if wide else 1e-6
