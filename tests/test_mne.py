@@ -96,6 +96,14 @@ def test_faults_that_a_filter_has_smeared(recording, fault, band):
     assert fit.n_samples_ > 8000 and worst_match(fit, raw, sources) > 0.99
 
 
+def test_a_flat_channel_stays_flat_through_a_filter(recording):
+    raw = recording[0].copy()
+    raw[2, :] = 3e-3
+    fit = ICA().fit(raw.filter(1, 30))
+    assert (fit.n_components_, fit.screening_.flat.tolist()) == (7, [2])
+    assert np.allclose(fit.apply(raw.copy()).get_data(), raw.get_data(), rtol=1e-6, atol=1e-15)
+
+
 def test_filtered_recordings(data):
     raw = mne.io.read_raw(data / "eeg-arithmetic" / "Subject00_1.edf", preload=True).filter(1, 40)
     assert ICA(method="logistic").fit(raw, decim=4).n_components_ == 18

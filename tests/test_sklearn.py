@@ -35,3 +35,9 @@ def test_float32_and_feature_names_are_kept(x):
     assert model.feature_names_in_.tolist() == ["a", "b", "c"]
     assert sources.columns.tolist() == ["infomaxica0", "infomaxica1"]
     assert {*sources.dtypes, model.components_.dtype} == {np.dtype("float32")}
+
+
+def test_too_many_components_only_warn_as_in_fastica():
+    x = np.random.default_rng(0).laplace(size=(2000, 3))
+    with pytest.warns(UserWarning, match="3 were fitted"):
+        assert InfomaxICA(5).fit(x).components_.shape == (3, 3)

@@ -112,8 +112,11 @@ class ICA(_PlainICA):
         self._compute_pre_whitener(data[:, good])
         x = self._pre_whiten(data).T
         options = {key: self.fit_params[key] for key in _SOLVER_OPTIONS if key in self.fit_params}
-        if filtered:  # The rounding is hidden, so take that of 16 bits over ±4 deviations.
-            options["rounding"] = x.std(axis=0, where=good[:, None]) / 2**13
+        if filtered:
+            spread = x.std(axis=0, where=good[:, None])
+            options["rounding"] = spread / 2**13  # It is hidden; take 16 bits over ±4 deviations.
+            flat = spread < 1e-10  # Such channels hold only the errors of the filter's arithmetic.
+            x[:, flat] = x[:, flat].mean(axis=0)
         fit = ica_as_peers(x, self.n_components, bad=bad, **options)
         assert fit.screening and fit.reliability
 

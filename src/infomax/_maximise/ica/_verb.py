@@ -146,14 +146,13 @@ def ica(
 
 def ica_as_peers(x: Array, n_components: Any, **options: Any) -> Unmixing:
     """Fit as MNE and scikit-learn do: reduce by plain PCA, and only warn of too many components."""
+    asked = int(n_components) if isinstance(n_components, numbers.Integral) else 0
     try:
-        return ica(x, n_components, standardise=False, **options)
+        fit = ica(x, None if asked > x.shape[1] else n_components, standardise=False, **options)
     except RankError:
         fit = ica(x, standardise=False, **options)
-    warn(
-        f"n_components={n_components} is above the data's rank, so {fit.rank} were fitted.",
-        DataWarning,
-    )
+    if fit.n_components < asked:
+        warn(f"n_components={asked} is above the rank, so {fit.rank} were fitted.", DataWarning)
     return fit
 
 
