@@ -58,8 +58,16 @@ def start_up():
             "infomax --help": ["-m", "infomax", "--help"],
             "import infomax": ["-c", "import infomax"],
             "import infomax, and load all six verbs": ["-c", every],
-            "import only the NumPy and SciPy that those need": ["-c", "import " + ",".join(needed)],
-            "infomax capacity": ["-m", "infomax", "capacity", "--noise", "poisson", "--max-rate", "30"],
+            "import only their NumPy and SciPy modules": ["-c", "import " + ",".join(needed)],
+            "infomax capacity": [
+                "-m",
+                "infomax",
+                "capacity",
+                "--noise",
+                "poisson",
+                "--max-rate",
+                "30",
+            ],
             "infomax info": ["-m", "infomax", "info", "norm", "--noise", "0.1"],
             "infomax demo": ["-m", "infomax", "demo", "--force", "--out", folder],
         }.items():
