@@ -14,11 +14,10 @@ from ._solution import deviations
 
 _FLOAT32_GRADIENT = 1e-6
 _TABLE_ERRORS = 0.015
-"""The noise of a learned density's table in the gradient, in sampling errors at unit curvature."""
+"""The noise that a table adds to the gradient, in sampling errors, at unit curvature."""
 _LONGEST_STEP = 0.7
 _PERIOD = 8
 """Steps between surveys of curvature and densities, once the first rapid changes are over."""
-_GROW = 4
 _MOST_REFITS = 40
 """The densities are then final. By that time they only creep after the noise in the sample."""
 _LEAST_BEND = 0.2
@@ -46,6 +45,7 @@ class Descent:
         """Take stock on a new feed. `broad` keeps the detail out of learned densities."""
         self._feed, self._broad = feed, broad
         self._precise, self._overshot, self._stalls, self._refits = False, False, 0, 0
+        self._age = 0
         self._survey()
 
     def jump(self, unmixing: Array) -> None:
@@ -82,11 +82,13 @@ class Descent:
             self._survey()
         return self.meets(goal) or self._stalls > _MOST_STALLS
 
-    def step(self) -> None:
+    def step(self, goal: Goal) -> None:
         """Take one quasi-Newton step, shortened until it does not overshoot."""
         self.n_iter += 1
         self._age += 1
-        survey = self._age >= min(1 + self.n_iter // _GROW, _PERIOD)
+        survey = self._age >= min(1 + self.n_iter // 4, _PERIOD)
+        # A step that is about to meet the goal would only be followed by a survey.
+        survey |= self._learning and self.meets(Goal(2 * goal.gradient, 2 * goal.errors))
         direction = self._memory.direction(self.gradient, self._blocks)
         slope = float(np.vdot(direction, self.gradient))
         size = _LONGEST_STEP / max(np.vecdot(direction, direction).max() ** 0.5, _LONGEST_STEP)
@@ -178,11 +180,14 @@ class Descent:
         self._adapt(means)
 
     def _adapt(self, means: Sums) -> None:
-        self._age = 0
         if self._refits < _MOST_REFITS:
             scales = [deviations(self.unmixing, c) for c in (self._identity, self.rounding)]
             survey = Survey(means, self._feed.n_samples, scales[0], scales[1], self._broad)
             if change := self.density.adapted(survey):
                 self._refits += 1
-                self.density, self.unmixing = change[0], change[1][:, None] * self.unmixing
-                self._take(*self._measure(self.unmixing, curvature=True))
+                self.density, factors = change
+                self.unmixing = factors[:, None] * self.unmixing
+                # Within sampling error of the optimum, the curvature hardly changes any more.
+                slight = self._age and self.meets(Goal(0, 1)) and self._refits % 4
+                self._take(*self._measure(self.unmixing, curvature=not slight))
+        self._age = 0

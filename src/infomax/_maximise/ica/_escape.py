@@ -81,7 +81,7 @@ def _unmix_pairs(sample: Feed, unmixing: Array, now: Array, noise: Array) -> Arr
 
 
 def _uncover(feed: Feed, sample: Feed, unmixing: Array, now: Array, noise: Array) -> Array | None:
-    """Find a source that is spread so thinly over nearly Gaussian ones that no gradient shows it."""
+    """Find a source that is spread over nearly Gaussian ones too thinly to show in the gradient."""
     unit = _unit(unmixing)
     gaussian = np.log(2 * np.pi * np.e * (1 + np.vecdot(unit @ noise, unit))) / 2
     plain = gaussian - now < _NEARLY_GAUSSIAN + _margin(sample)

@@ -63,17 +63,17 @@ class Learned(Density):
         xp, size, sums = namespace(y), len(y) * _spline.BINS, {}
         if y.dtype == xp.float32:
             index = indices(_grid.position(y, _CELLS))
-            score = look_up(self._table(1, y), index)
+            energy, score = (look_up(self._table(order, y), index) for order in (0, 1))
             if statistics:
                 sums["histogram"] = tally(index // (_CELLS // _spline.BINS), size)
         else:
             index, fraction = _between(y, _CELLS)
-            score = self._interpolated(1, index, fraction)
+            energy, score = (self._interpolated(order, index, fraction) for order in (0, 1))
             if statistics:
                 bins, upper = _between(xp.clip(y, -_REACH, _REACH), _spline.BINS)
                 sums["histogram"] = tally(bins, size, 1 - upper) + tally(bins + 1, size, upper)
         ones = xp.ones_like(y[0])
-        sums["energy"] = double(look_up(self._table(0, y), index) @ ones)
+        sums["energy"] = double(energy @ ones)
         if statistics:
             sums["size"] = double(abs(y) @ ones)
         return score, look_up(self._table(2, y), index) if slope else None, sums
@@ -81,9 +81,12 @@ class Learned(Density):
     def adapted(self, survey: Survey) -> tuple[Self, Array]:
         factors = 1 / survey.means["size"]
         shares = _grid.rescaled(survey.means["histogram"].reshape(-1, _spline.BINS), factors)
-        # The sparser a source, the more readily a sharp peak would lock its mixture in.
         spread = survey.deviations * factors
-        blur = np.minimum(0.45 * spread**1.5, 8) if survey.broad else 0.055 * spread**0.5
+        blur = 0.055 * np.sqrt(spread)
+        if survey.broad:
+            # The sharper and sparser a source, the more readily a peak would lock its mixture in.
+            sharp = np.minimum(_spline.sharpness(shares, survey.n_samples) / 0.02, 1)
+            blur = np.minimum(0.25 * spread + 0.3 * sharp * spread**1.5, 8)
         comb = 1.5 * survey.rounding * factors  # Enough to smooth away the steps of rounding.
         shares = _grid.blurred(shares, np.hypot(blur, comb))
         return type(self)(_spline.fitted(self.coefficients, shares, survey.n_samples)), factors

@@ -71,4 +71,6 @@ def scattered(length: int, count: int) -> Array:
 
 
 def _sum_over(function: BlockFunction, blocks: list[Array]) -> Sums:
-    return add_up(map(function, blocks))
+    with np.errstate():  # Which also restores the size of the buffer.
+        np.setbufsize(256)  # NumPy copies rows that are shorter than this when it broadcasts.
+        return add_up(map(function, blocks))

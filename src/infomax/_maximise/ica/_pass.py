@@ -16,6 +16,9 @@ _CPU_TILE = 2**17
 """Numbers in a tile: few enough to stay in cache, enough that threads seldom meet at the GIL."""
 _GPU_TILE = 2**26
 _SHORTEST_TILE = 512
+_THIN_ROWS, _THIN_WORK = 34, 10**6
+"""Up to these sizes, OpenBLAS multiplies without copying its operands."""
+_GPU_RUN = 2048
 
 
 def tile_length(block: Block, n_rows: int) -> int:
@@ -30,6 +33,22 @@ def sources(unmixing: Array, block: Block, precise: bool, length: int = 0) -> It
     for start in range(0, block.shape[1], length):
         tile = block[:, start : start + length]
         yield matrix @ (double(tile) if precise else tile)
+
+
+def run_products(a: Block, b: Block, run: int) -> Block:
+    """Return a bᵀ for each `run` consecutive samples and for the rest, stacked, in float64."""
+    xp, length = namespace(a), a.shape[1]
+    whole = length - length % run
+    left, right = (xp.reshape(m[:, :whole], (m.shape[0], whole // run, run)) for m in (a, b))
+    products = xp.permute_dims(left, (1, 0, 2)) @ xp.permute_dims(right, (1, 2, 0))
+    return double(xp.concat([products, (a[:, whole:] @ b[:, whole:].T)[None]]))
+
+
+def product(a: Block, b: Block) -> Block:
+    """Return a bᵀ in float64. A thin product is both faster and more exact in short runs."""
+    n, length = a.shape
+    run = (_THIN_WORK // n**2 if n <= _THIN_ROWS else length) if is_on_cpu(a) else _GPU_RUN
+    return double(a @ b.T) if run >= length else namespace(a).sum(run_products(a, b, run), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +70,10 @@ class Pass:
 
     def _tile(self, y: Block) -> Sums:
         score, slope, sums = self.density.terms(y, self.curvature, self.statistics)
-        sums["moments"] = double(score @ y.T)
+        sums["moments"] = product(score, y)
         if self.curvature:
             y *= y
-            sums["curvature"] = double(slope @ y.T)
+            sums["curvature"] = product(slope, y)
         return sums
 
 

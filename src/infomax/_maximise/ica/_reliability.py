@@ -6,20 +6,23 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.results import Result
-from ._arrays import double, namespace
+from ._arrays import double, like, namespace
 from ._densities import Density
 from ._entropy import information_reduction
 from ._feed import Block, Feed, Sums, add_up
-from ._pass import head, sources, tile_length
+from ._pass import head, product, run_products, sources, tile_length
 from ._solution import Solution
 from ._threads import threads
 
 _FLAG = 0.05
+_CHI_SQUARE = 14
+"""Exceeded by one Gaussian source in a thousand."""
 _SEGMENTS = 32
 _LONGEST_SEGMENT = 4096
 _MOST_SAMPLES = 2**20
 """More would refine the estimates far beyond their use."""
-_CHANCE = {"learned": 0, "extended": 0, "logistic": 0}
+_CHANCE_PRECISION = 3000
+"""A density that is learned from two Gaussian sources does not pin them down more than this."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +57,7 @@ class _Scatter:
     """
 
     unmixing: Array
+    gains: Array
     density: Density
     segment: int
     share: float
@@ -65,24 +69,21 @@ class _Scatter:
         )
 
     def _tile(self, y: Block) -> Sums:
-        xp, (n, length) = namespace(y), y.shape
+        xp = namespace(y)
         score, slope, _ = self.density.terms(y, slope=True, statistics=False)
-        whole = length // self.segment * self.segment
-
-        def cut(rows: Block) -> Block:
-            return xp.permute_dims(xp.reshape(rows[:, :whole], (n, -1, self.segment)), (1, 0, 2))
-
-        parts = [cut(score) @ xp.matrix_transpose(cut(y))] if whole else []
-        moments = double(xp.concat([*parts, (score[:, whole:] @ y[:, whole:].T)[None]]))
-        y *= y
-        ones = xp.ones_like(y[0])
+        moments = run_products(score, y, self.segment)
+        squares, ones = y * y, xp.ones_like(y[:1])
+        swings = run_products(score * y - 1, ones, self.segment)[:, :, 0]
+        bell = xp.exp(squares * like(-0.5 / self.gains[:, None] ** 2, y))
+        terms = {"slope": slope, "y": y, "y²": squares, "bell": bell, "y bell": y * bell}
         return {
+            **{name: double(term @ ones[0]) for name, term in terms.items()},
             "count": xp.sum(ones, dtype=xp.float64),
             "moments": xp.sum(moments, axis=0),
             "squares": xp.sum(moments * moments, axis=0),
             "crossed": xp.sum(moments * xp.matrix_transpose(moments), axis=0),
-            "curvature": double(slope @ y.T),
-            "slope": double(slope @ ones),
+            "swings": xp.sum(swings * swings, axis=0),
+            "curvature": product(slope, squares),
         }
 
 
@@ -98,7 +99,7 @@ def assess(
     share = min(_MOST_SAMPLES / feed.n_samples, 1)
     segment = min(max(feed.n_samples // _SEGMENTS, 1), _LONGEST_SEGMENT)
     with threads():
-        sums = feed.sum(_Scatter(unmixing, solution.density, segment, share))
+        sums = feed.sum(_Scatter(unmixing, solution.gains, solution.density, segment, share))
         mir = information_reduction(feed, unmixing, reference, solution.rounding, share)
     pairs = _leaks(sums, solution, feed.n_samples)
     crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
@@ -119,6 +120,18 @@ def _leaks(sums: Sums, solution: Solution, n_samples: int) -> Array:
     stability = mean["slope"] * power + offset
     separable = (determinant > 0) & (h > 0) & (np.outer(stability, stability) > 1)
     precision = np.where(separable, determinant**2 / variance, 0)
-    pairs = 1 / np.maximum(precision - _CHANCE[solution.density.name], 1)
+    gaussian = _may_be_gaussian(mean, solution.gains, sums["count"])
+    precision[np.outer(gaussian, gaussian) & (precision < _CHANCE_PRECISION)] = 0
+    pairs = 1 / np.maximum(precision, 1)
     np.fill_diagonal(pairs, 0)
     return pairs
+
+
+def _may_be_gaussian(mean: Sums, gains: Array, count: float) -> Array:
+    """Test each source's skew and peak. The curvature cannot: the fit has sought out its flukes."""
+    skew = (mean["y bell"] - mean["y"] / 8**0.5) / gains
+    peak = mean["bell"] - 0.5**0.5 + (mean["y²"] / gains**2 - 1) / 32**0.5
+    negentropy = 36 / (8 * 3**0.5 - 9) * skew**2 + 24 / (16 * 3**0.5 - 27) * peak**2  # Hyvärinen's.
+    chi_square = 2 * negentropy * count / np.maximum(mean["swings"] / 3, 1)
+    # Each Gaussian source is one more direction in which to find a fluke.
+    return chi_square < _CHI_SQUARE + 2 * np.sum(chi_square < _CHI_SQUARE)

@@ -24,12 +24,11 @@ from ._threads import threads
 State: TypeAlias = Mapping[str, Array]
 DENSITIES: dict[str, type[Density]] = {kind.name: kind for kind in (Learned, Extended, Logistic)}
 
-_TOL, _STAGE_TOL, _BROAD_TOL = 0.1, 1.0, 0.7
-"""In sampling errors of the gradient's entries: at the end, on a subsample, and while broad."""
+_TOL, _STAGE_TOL = 0.05, 1.0
+"""In sampling errors of the gradient's entries: at the end, and in the stages before it."""
 _MAX_ITER = 2000
-_PER_WEIGHT = 20
-_FEWEST = 4000
-_RATIO = 4
+_PER_WEIGHT, _FEWEST, _RATIO = 20, 4000, 4
+"""The first subsample holds at least this many samples, and each is this many times the last."""
 _JUDGED_SAMPLES = 10_000
 _MOST_JUMPS = 6
 
@@ -58,7 +57,11 @@ def solve(
     that returns the state, from which another call can `resume`.
     """
     n, kind = feed.n_components, DENSITIES[tuning]
-    goal, max_iter = Goal(tol, 0) if tol else Goal(0, _TOL), max_iter or _MAX_ITER
+    # The largest of many entries is further from the typical one.
+    goal, max_iter = (
+        Goal(tol, 0) if tol else Goal(0, _TOL * (1 + np.log(n)) ** 0.5),
+        max_iter or _MAX_ITER,
+    )
     rounding = np.zeros((n, n)) if rounding is None else rounding
     unmixing = np.eye(n) if start is None else start / np.linalg.norm(start, axis=1)[:, None]
     descent, stages = Descent(unmixing, kind.initial(n), rounding), _stages(feed, kind, goal)
@@ -82,7 +85,7 @@ def solve(
             descent.fit_scales()
             for jumps in range(_MOST_JUMPS + 1):
                 while not descent.is_done(stage.goal) and descent.n_iter < max_iter:
-                    descent.step()
+                    descent.step(stage.goal)
                     status = f"gradient {descent.largest:.1e} on {stage.n_samples:,} samples"
                     bar.update(descent.n_iter, status)
                     if on_step:
@@ -100,7 +103,7 @@ def _stages(feed: Feed, kind: type[Density], goal: Goal) -> list[_Stage]:
     while (size := stages[0].n_samples // _RATIO) >= fewest:
         stages.insert(0, _Stage(size, Goal(goal.gradient, _STAGE_TOL)))
     if kind.learned:
-        broad = _Stage(stages[0].n_samples, Goal(goal.gradient, _BROAD_TOL), broad=True)
+        broad = _Stage(stages[0].n_samples, Goal(goal.gradient, _STAGE_TOL), broad=True)
         stages = [broad, *(stages[1:] or stages)]
     return stages
 

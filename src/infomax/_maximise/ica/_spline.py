@@ -19,9 +19,11 @@ _SOFTNESS = 0.8
 _DEGREES = 20
 SIZE = len(_KNOTS) + 2
 _BEND, _TWIST = 0.2, 0.02
+"""The cost of the squared second and third derivatives, in nats for the whole sample."""
 _MOST_SAMPLES = 30_000
-_SHARP = 0.03
-_LOOSE = 0.01
+"""More do not weaken the penalty: in a long recording, finer detail only adds local optima."""
+_SHARP, _LOOSE = 0.03, 0.01
+"""Beyond this `sharpness`, the penalty falls towards this share."""
 
 
 @cache
@@ -52,7 +54,7 @@ def basis(cells: int) -> Array:
 
 @cache
 def _constants() -> tuple[Array, Array, Array]:
-    """Return the products of the free functions, two penalties, and the bins' log widths."""
+    """Return the products of the free functions, the penalty, and the bins' log widths."""
     free = basis(BINS)[0, 1:]
     products = (free[:, None] * free).reshape(-1, BINS).T.copy()
     bends = np.eye(SIZE - 1)[1:] / _SPACING[:, None]
@@ -65,13 +67,12 @@ def _constants() -> tuple[Array, Array, Array]:
 def fitted(start: Array, shares: Array, n_samples: int) -> Array:
     """Return the coefficients of greatest penalised likelihood, by Newton's method from `start`.
 
-    Each row of `shares` is a histogram that sums to 1. Detail finer than `blur` is smoothed away.
+    Each row of `shares` is a histogram that sums to 1.
     """
     products, prior, log_widths = _constants()
     fixed, free = basis(BINS)[0, 0], basis(BINS)[0, 1:]
-    entropy = np.vecdot(shares, log_widths - np.log(np.maximum(shares, 1e-30)))
-    sharpness = np.maximum(1.645 - entropy - (shares > 0).sum(axis=1) / n_samples / 2, 0)
-    weight = (_LOOSE + 1 / (1 + (sharpness / _SHARP) ** 2)) / min(n_samples, _MOST_SAMPLES)
+    weight = _LOOSE + 1 / (1 + (sharpness(shares, n_samples) / _SHARP) ** 2)
+    weight /= min(n_samples, _MOST_SAMPLES)
     penalty = weight[:, None, None] * prior
     observed = shares @ free.T
 
@@ -105,6 +106,16 @@ def fitted(start: Array, shares: Array, n_samples: int) -> Array:
             break
         rows, (loss, mass, pull) = rows[going], (part[going] for part in trial)
     return theta
+
+
+def sharpness(shares: Array, n_samples: int) -> Array:
+    """Return how far each histogram's entropy is below that of a Gaussian with a mean |z| of 1.
+
+    Edges, gaps and spikes raise it. Heavy tails and chance do not.
+    """
+    entropy = np.vecdot(shares, _constants()[2] - np.log(np.maximum(shares, 1e-30)))
+    chance = (shares * n_samples > 0.5).sum(axis=1) / (2 * n_samples)
+    return np.maximum(np.log(np.pi) + 0.5 - entropy - chance, 0)
 
 
 def mirrored(theta: Array) -> Array:

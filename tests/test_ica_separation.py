@@ -1,0 +1,157 @@
+"""What the solver finds, and what it says of the result, on mixtures whose sources are known."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import infomax as im
+from benchmarks.ica_inputs import KINDS, amari, autocorrelated, crosstalk, mir, mixture, white
+
+LAPLACE, UNIFORM, BIMODAL = KINDS["Laplace"], KINDS["uniform"], KINDS["bimodal"]
+
+
+def gaussian(rng, size):
+    return rng.normal(size=size)
+
+
+def worst(fit, mixing):
+    return crosstalk(fit.unmixing @ mixing).max()
+
+
+@pytest.mark.parametrize("tuning", ["learned", "extended"])
+def test_sub_and_super_gaussian_sources_come_apart_together(tuning):
+    x, mixing = mixture(12, 20_000, 0)
+    assert worst(im.ica(x, tuning=tuning), mixing) < 0.01
+
+
+@pytest.mark.parametrize("tuning", ["learned", "extended", "logistic"])
+def test_three_voices_come_apart(data, tuning):
+    soundfile = pytest.importorskip("soundfile")
+    voices = [soundfile.read(path, 150_000)[0] for path in sorted(data.glob("speech/*.ogg"))]
+    mixing = np.random.default_rng(0).normal(size=(3, 3))
+    fit = im.ica(stats.zscore(voices, axis=1).T @ mixing.T, tuning=tuning)
+    assert worst(fit, mixing) < 0.001
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-7, 1e-11])
+def test_tol_bounds_the_relative_gradient(tol):
+    x, _ = mixture(5, 20_000, 1, [LAPLACE])
+    encoder = im.ica(x, tuning="logistic", tol=tol).encoder
+    y = x @ encoder.matrix.T + encoder.bias
+    # The whitened copy is in float32, which shifts the gradient by about 1e-9.
+    assert np.abs(np.tanh(y / 2).T @ y / len(y) - np.eye(5)).max() < tol + 3e-9
+
+
+def test_the_optimum_is_that_of_a_general_optimiser():
+    x, _ = mixture(2, 2000, 2, [LAPLACE])
+    x -= x.mean(axis=0)
+
+    def loss(flat):
+        matrix = flat.reshape(2, 2)
+        return -stats.logistic.logpdf(x @ matrix.T).sum(1).mean() - np.linalg.slogdet(matrix)[1]
+
+    fit = im.ica(x, tuning="logistic", tol=1e-7)
+    best = optimize.minimize(loss, np.eye(2).ravel()).fun
+    assert fit.objective * np.log(2) == pytest.approx(-best, abs=1e-6)
+
+
+def test_learned_densities_beat_fixed_ones():
+    mixtures = [mixture(6, 20_000, seed) for seed in range(5)]
+    learned, extended = (
+        sum(amari(im.ica(x, tuning=tuning).unmixing @ mixing) for x, mixing in mixtures)
+        for tuning in ("learned", "extended")
+    )
+    assert learned < 0.65 * extended
+
+
+def test_the_learned_curve_is_the_distribution_function():
+    x, _ = mixture(3, 50_000, 0, [LAPLACE, KINDS["gamma(4)"], BIMODAL])
+    rates = im.ica(x).encoder.rate(x)
+    assert max(stats.kstest(rate, "uniform").statistic for rate in rates.T) < 0.015
+
+
+AWKWARD = {
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+    "gamma(0.2)": lambda rng, size: rng.gamma(0.2, size=size),
+    "counts": lambda rng, size: rng.poisson(1, size),
+    "binary": lambda rng, size: rng.integers(0, 2, size),
+    "mostly zero": lambda rng, size: rng.normal(size=size) * (rng.random(size) < 0.1),
+    "unit spikes": lambda rng, size: (rng.random(size) < 0.01) + 1e-3 * rng.normal(size=size),
+    "sine": lambda rng, size: np.sin(np.arange(size) * rng.uniform(0.02, 1)),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_awkward_sources(kind):
+    x, mixing = mixture(5, 10_000, 1, [AWKWARD[kind]])
+    assert worst(im.ica(x), mixing) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("tuning", "kind"), [("learned", BIMODAL), ("extended", UNIFORM), ("logistic", LAPLACE)]
+)
+def test_a_start_at_45_degrees_is_left(tuning, kind):
+    first, second = stats.zscore(kind(np.random.default_rng(0), (2, 3000)), axis=1)
+    sources = np.vstack([np.column_stack([first, second]), np.column_stack([second, first])])
+    mixing = np.array([[1, 1], [1, -1]])  # By symmetry, the gradient of the turn is exactly zero.
+    assert worst(im.ica(sources @ mixing, tuning=tuning), mixing) < 0.005
+
+
+def test_sources_are_found_among_many_gaussian_ones():
+    x, mixing = mixture(30, 20_000, 0, [UNIFORM, AWKWARD["sine"], *[gaussian] * 28])
+    assert np.abs(im.ica(x).unmixing @ mixing)[:, :2].max(axis=0).min() > 0.99
+
+
+def test_rounding_earns_no_information():
+    x = np.random.default_rng(0).normal(size=(20_000, 2)) @ [[20, 20], [0, 0.8]]
+    assert abs(im.ica(np.round(x)).mir) < 0.02
+
+
+@pytest.mark.parametrize("tuning", ["learned", "extended", "logistic"])
+def test_a_start_at_the_optimum_stays_there(tuning):
+    x, _ = mixture(6, 40_000, 3, [LAPLACE, KINDS["t3"]])
+    cold = im.ica(x, tuning=tuning)
+    warm = im.ica(x, tuning=tuning, start=cold)
+    assert warm.n_iter <= 3 < cold.n_iter
+    np.testing.assert_allclose(warm.unmixing @ cold.mixing, np.eye(6), atol=2e-3)
+
+
+def test_a_fit_that_is_cut_short_says_so():
+    with pytest.warns(im.ConvergenceWarning):
+        fit = im.ica(mixture(6, 40_000, 0)[0], max_iter=2)
+    assert (fit.converged, fit.n_iter) == (False, 2)
+
+
+def test_mir_agrees_with_scipy():
+    w = white(mixture(6, 20_000, 0)[0])
+    fit = im.ica(w)
+    assert fit.mir == pytest.approx(mir(fit.unmixing, w), abs=0.02)
+
+
+@pytest.mark.parametrize("tuning", ["learned", "extended"])
+@pytest.mark.parametrize("pole", [0, 0.95])
+def test_predicted_crosstalk_is_the_real_one(tuning, pole):
+    kinds, powers = [autocorrelated(kind, pole) for kind in KINDS.values()], []
+    for seed in range(6):
+        x, mixing = mixture(6, 15_000, seed, kinds)
+        fit = im.ica(x, tuning=tuning)
+        assert not fit.reliability.flagged.any()
+        powers.append([fit.reliability.crosstalk, crosstalk(fit.unmixing @ mixing)])
+    predicted, real = np.mean(powers, axis=(0, 2))
+    assert 0.5 < predicted / real < 2
+
+
+@pytest.mark.parametrize("tuning", ["learned", "extended", "logistic"])
+@pytest.mark.parametrize("pole", [0, 0.9])
+def test_two_gaussian_sources_are_flagged(tuning, pole):
+    kinds = [autocorrelated(kind, pole) for kind in (gaussian, gaussian, LAPLACE, KINDS["t3"])]
+    x, mixing = mixture(4, 20_000, 0, kinds)
+    fit = im.ica(x, tuning=tuning)
+    is_gaussian = np.abs(fit.unmixing @ mixing).argmax(axis=1) < 2
+    assert fit.reliability.flagged.tolist() == is_gaussian.tolist()
+    assert "Not separated" in repr(fit.reliability)
+
+
+def test_a_density_that_does_not_suit_its_sources_is_flagged():
+    x, _ = mixture(2, 20_000, 0, [UNIFORM])
+    assert im.ica(x, tuning="logistic").reliability.flagged.all()
