@@ -115,7 +115,8 @@ def test_vanishing_noise_gives_the_ica_filters(unmeasured):
     rng = np.random.default_rng(0)
     sources = np.hstack([rng.laplace(size=(20_000, 2)), rng.uniform(-2, 2, (20_000, 1))])
     x = sources @ rng.standard_normal((3, 3))
-    best = im.optimal_population(x, 3, noise=1e-4, max_rate=1, starts=1, steps=600)
+    with_glitch = np.vstack([x, np.full(3, 1e6)])
+    best = im.optimal_population(with_glitch, 3, noise=1e-4, max_rate=1, starts=1, steps=600)
     assert cases.amari(best.encoder.matrix @ im.ica(x).mixing) < 0.02
 
 
@@ -249,6 +250,10 @@ def test_too_few_steps_warn(pixels, unmeasured):
         ({"max_rate": None, "max_variance": 1, "noise": "poisson"}, "Gaussian noise"),
         ({"max_rate": None, "max_variance": 1, "drive_noise": 1}, "cannot be met"),
         ({"max_rate": None, "max_variance": 1, "stimulus": stats.cauchy()}, "finite variance"),
+        (
+            {"max_rate": None, "mean_rate": 1, "stimulus": stats.cauchy(), "family": "softplus"},
+            "mean",
+        ),
         ({"n_neurons": 0}, "n_neurons"),
         ({"n_neurons": 10**6}, "too many"),
         ({"polarity": ["on", "up"]}, "polarity"),

@@ -48,10 +48,12 @@ class Quadrature:
         return self._space.whiten(self._stimulus.sample(count, rng))
 
     def pool(self) -> Array:
-        """Return white samples from which to draw batches."""
+        """Return white samples to draw batches from, none so far out as to swamp a gradient."""
         if isinstance(self._stimulus, Samples):
-            return self._space.whiten(self._stimulus.values)
-        return self.draw(min(_DRAWS, 20_000_000 // self._space.rank), np.random.default_rng(0))
+            white = self._space.whiten(self._stimulus.values)
+        else:
+            white = self.draw(min(_DRAWS, 20_000_000 // self._space.rank), np.random.default_rng(0))
+        return np.clip(white, -100, 100, out=white)
 
     def random(self, rng: np.random.Generator) -> Nodes:
         """Return fresh draws, which can show no more than the logarithm of their number."""

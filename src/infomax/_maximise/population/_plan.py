@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.errors import InputError
 from ..._ground.results import LN2
 from ...stimuli import Discrete, Samples
 from ...tuning import Curve, Logistic, Softplus
@@ -41,15 +42,23 @@ def is_tractable(problem: Problem, space: Space, stepped: bool) -> bool:
 def choose_shape(problem: Problem, family: str | Curve | None, exact: bool) -> Shape:
     """Return the curves to search. Steps have no slope, so the stand-in takes smooth ones."""
     capped = bool(np.isfinite(problem.room).any())
+    with np.errstate(invalid="ignore"):
+        has_mean = np.isfinite(problem.stimulus.mean).all()
     if isinstance(family, Curve):
-        return Named(family, capped)
+        shape = Named(family, capped)
+        if not (shape.bounded or has_mean):
+            raise InputError(
+                "The stimulus has no finite mean, so an unbounded curve cannot meet mean_rate; "
+                "give max_rate too, or choose a bounded family."
+            )
+        return shape
     if family == "binary":
         return Steps(np.array([0.0, 1])) if exact else Named(Logistic(), capped)
     if exact and family in (None, "staircase"):
         levels = _useful_levels(problem)
         if family or len(levels) <= _MOST_STEPS:
             return Steps(levels)
-    if family is None and not exact and not capped:
+    if family is None and not exact and not capped and has_mean:
         # Splines would raise the stand-in with steep steps that carry no more information.
         return Named(Softplus(), capped)
     return Smooth(saturating=capped)

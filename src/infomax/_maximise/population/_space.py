@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
-from ...stimuli import Gaussian, Stimulus
+from ...stimuli import Gaussian, Samples, Stimulus
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,13 @@ def bulk_moments(stimulus: Stimulus) -> tuple[Array, Array]:
         low, middle, high = stimulus.ppf(ndtr(np.array([-1.0, 0, 1])))
         if low < middle < high and not isinstance(stimulus, Gaussian):
             return np.array([middle]), np.array([[((high - low) / 2) ** 2]])
+    if isinstance(stimulus, Samples):
+        x = stimulus.values
+        low, high = np.quantile(x[:: len(x) // 2000 + 1], [0.005, 0.995], axis=0)
+        reach = np.where(high > low, 10 * (high - low), np.inf)
+        glitches = ((x < low - reach) | (x > high + reach)).any(axis=1)
+        if 0 < glitches.mean() < 0.5:
+            stimulus = Samples(x[~glitches])
     with np.errstate(invalid="ignore"):
         mean, covariance = stimulus.mean, stimulus.covariance
     if np.isfinite(covariance).all():

@@ -92,9 +92,10 @@ def optimal_population(
         progress: Whether to show a bar on long runs. By default, on a terminal or in a notebook.
 
     Returns:
-        The encoder, which meets the limits; its `information`, measured on samples left out of
-        the search (unless they are discrete, under 200, or of one or two dimensions); and `gap`, the distance from the lower
-        bound on that to a true upper bound. `objective` is the stand-in's value, if one was used.
+        The encoder, which meets the limits; its true `information`; and `gap`, the distance from
+        the lower bound on that to a true upper bound. `objective` is the stand-in's value, if one
+        was used. From 200 continuous samples of over two dimensions, a tenth is left out of the
+        search, and the result is measured on those.
 
     Raises:
         InputError: If there is no limit, or the limits cannot be met.
