@@ -102,9 +102,9 @@ def peers(options):
 def sizes(options):
     shapes = [(2, 500), (4, 5000), (8, 20_000), (16, 100_000), (2, 10**7), (32, 300_000)]
     rows = []
-    for n, n_samples in [*shapes, (128, 50_000), (256, 70_000)]:
+    for n, n_samples in [*shapes, (128, 60_000), (256, 100_000)]:
         for tuning in options.tunings:
-            kinds = [KINDS["Laplace"], KINDS["t3"]] if tuning == "logistic" else [*KINDS.values()]
+            kinds = [KINDS[k] for k in ("Laplace", "t3", "uniform")][: 2 + (tuning == "extended")]
             w = white(mixture(n, n_samples, 0, kinds)[0])
             rows.append([f"{n} × {n_samples:,}", tuning, *race(w, tuning, 0)])
     show_races("Synthetic sources", rows)

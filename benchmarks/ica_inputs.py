@@ -15,9 +15,9 @@ KINDS = {
 }
 
 
-def mixture(n_sources, n_samples, seed, kinds=tuple(KINDS.values())):
+def mixture(n_sources, n_samples, seed, kinds=None):
     """Return samples × channels and the mixing matrix of sources with unit variance."""
-    rng = np.random.default_rng(seed)
+    rng, kinds = np.random.default_rng(seed), kinds or [*KINDS.values()]
     sources = np.array([kinds[(seed + i) % len(kinds)](rng, n_samples) for i in range(n_sources)])
     mixing = rng.normal(size=(n_sources, n_sources))
     return (sources / sources.std(axis=1, keepdims=True)).T @ mixing.T, mixing
