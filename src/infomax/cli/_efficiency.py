@@ -8,6 +8,7 @@ import typer
 import infomax as im
 
 from . import _common, _options
+from ._columns import read_stimulus
 
 
 def efficiency(
@@ -23,8 +24,12 @@ def efficiency(
     width: Annotated[
         float | None, typer.Option(help="The bin for counting spikes, in the unit of their times.")
     ] = None,
-    history: Annotated[float, typer.Option(help="How far a window reaches before its bin.")] = 0.0,
-    resolution: Annotated[float | None, typer.Option(help="The step within a window.")] = None,
+    history: Annotated[
+        float, typer.Option(help="How far a window reaches before its bin; cover the latency.")
+    ] = 0.0,
+    resolution: Annotated[
+        float | None, typer.Option(help="The step within a window; by default --width.")
+    ] = None,
     sfreq: Annotated[
         float | None,
         typer.Option(help="Stimulus samples per unit of time, if FILE has no time column."),
@@ -47,38 +52,38 @@ def efficiency(
 ) -> None:
     """Score how close a recorded neuron comes to its capacity.
 
-    Rates are in responses, or spikes, per trial or bin.
+    Rates are in responses, or spikes, per trial or bin. Spike times, --width, --history and
+    --resolution share the unit of FILE's time column.
 
     \b
     Examples:
       infomax efficiency trials.csv --columns contrast --response count --out score
-      infomax efficiency sound.txt --spikes spikes.txt --width 5000 --history 15000 --log
+      infomax efficiency sound.txt --spikes spikes.txt --width 2 --history 15 --resolution 0.5
     """
     output = _common.Output(out, force, json, ("efficiency",))
     if (response is None) == (spikes is None):
         raise im.InputError("Give either --response COLUMN or --spikes FILE.")
-    data = _options.read(file, columns, variable=variable, decimal=decimal)
-    x = data.values
+    options: dict[str, Any] = {"variable": variable, "decimal": decimal}
     if response is not None:
-        answers = im.io.read(file, [response], variable=variable, decimal=decimal)
-        x = x[:, [name not in answers.names for name in data.names]]
-        if not x.size:
-            raise im.InputError(f"{file} has no stimulus column left; name it with --columns.")
+        if width or history or resolution or sfreq:
+            raise im.InputError("--width, --history, --resolution and --sfreq are for --spikes.")
+        answers = im.io.read(file, [response], **options)
+        if len(answers.names) != 1:
+            raise im.InputError(f"--response takes one column, not {response}.")
+        x = read_stimulus(file, columns, response=answers.names[0], **options).values
         x, responses = _logarithm(x) if log else x, answers.values[:, 0]
     elif width is None:
         raise im.InputError(
             "Give --width, the bin in which to count spikes, in their unit of time."
         )
     else:
-        times = _options.read(str(spikes), None, decimal=decimal).values
-        if times.shape[1] != 1:
-            raise im.InputError(f"{spikes} must hold one column of spike times.")
+        data = read_stimulus(file, columns, timed=sfreq is None, **options)
         rate = sfreq or (data.sfreq if data.time is None else None)
         if rate is None and data.time is None:
             raise im.InputError(f"{file} has no time column; give --sfreq.")
         x, responses = im.bin_recording(
-            times[:, 0],
-            _logarithm(x) if log else x,
+            _spike_times(Path(str(spikes)), decimal),
+            _logarithm(data.values) if log else data.values,
             width=width,
             sampling_rate=rate,
             times=None if rate else data.time,
@@ -94,6 +99,8 @@ def efficiency(
         mean_rate=mean_rate,
         rng=seed,
     )
+    if spikes and not history:
+        _common.tell("Without --history, a response that lags behind the stimulus is missed.")
 
     def draw() -> dict[str, Any]:
         if result.encoder.n_inputs == 1:
@@ -105,6 +112,16 @@ def efficiency(
         return {"efficiency": figure}
 
     output.deliver(result, f"Efficiency of {(spikes or file).name}", draw)
+
+
+def _spike_times(path: Path, decimal: str | None) -> Any:
+    data = im.io.read(path, signals_only=False, decimal=decimal)
+    if min(data.values.shape) > 1 or data.skipped:
+        raise im.InputError(
+            f"{path.name} has the columns {', '.join([*data.names, *data.skipped][:12])}; "
+            "give a file with only the spike times of one neuron."
+        )
+    return data.values.ravel()
 
 
 def _logarithm(x: Any) -> Any:

@@ -9,7 +9,7 @@ import typer
 
 import infomax as im
 
-from ._common import tell
+from ._columns import read_stimulus
 
 Stimulus = Annotated[
     str,
@@ -79,19 +79,11 @@ def curve(text: str, **scale: float) -> "im.tuning.Curve":
     return _build(text, "--tuning", im.tuning.FAMILIES, **scale)
 
 
-def read(path: str | Path, columns: str | None, **options: Any) -> Any:
-    """Read a file, and tell the user how it was read."""
-    data = im.io.read(path, columns, **options)
-    for note in data.notes:
-        tell(note)
-    return data
-
-
 def source(text: str, columns: str | None, variable: str | None, decimal: str | None) -> Any:
     """Read STIMULUS as the contents of a file, or as a SciPy distribution."""
     name, _, parameters = text.partition(":")
     if Path(text).exists() or not name.isidentifier() or parameters.startswith(("\\", "/")):
-        return read(text, columns, variable=variable, decimal=decimal)
+        return read_stimulus(text, columns, variable=variable, decimal=decimal)
     from scipy import stats
 
     family = getattr(stats, {"normal": "norm"}.get(name, name), None)
