@@ -144,11 +144,20 @@ def test_whole_readings_far_from_zero_are_not_counts():
     assert im.efficiency(x, volts.round()).encoder.noise.sd == pytest.approx(2, rel=0.1)
 
 
-def test_a_wild_response_is_pointed_out():
-    x, counts = record(trials=2000)
-    counts[7] = 500
-    with pytest.warns(im.DataWarning, match="Response 7 is 500"):
-        im.efficiency(x, counts)
+@pytest.mark.parametrize("wild", [50, 9999.5, -999])
+@pytest.mark.parametrize("noise", [Poisson(), Binomial(10), Gaussian(1)])
+def test_a_wild_response_is_left_out(noise, wild):
+    x, responses = record(im.Encoder(2 * FILTER, Logistic(amplitude=9), noise=noise), 1000)
+    clean = im.efficiency(np.delete(x, 7, axis=0), np.delete(responses, 7))
+    with pytest.warns(im.DataWarning, match=f"Response 7 is {wild}"):
+        result = im.efficiency(x, np.where(np.arange(1000) == 7, wild, responses))
+    assert type(result.encoder.noise) is type(noise)
+    assert result.ratio == pytest.approx(clean.ratio, abs=0.02)
+
+
+def test_a_huge_response_to_the_strongest_stimulus_is_kept():
+    x = np.append(np.random.default_rng(0).normal(size=999), 5.5)
+    assert not im.efficiency(x, np.random.default_rng(1).poisson(np.exp(x))).notes
 
 
 def test_the_result_repeats_and_saves(tmp_path):
@@ -227,3 +236,18 @@ def test_a_held_stimulus_stays_discrete():
 def test_bad_timing_is_named(options, message):
     with pytest.raises(im.InputError, match=message):
         im.bin_recording([5, 50], np.arange(100), **options)
+
+
+@pytest.mark.parametrize("seconds", [0.5, 0.3, 2])
+def test_rates_score_as_the_counts_that_they_came_from(seconds):
+    x, counts = record(trials=500)
+    as_counts, as_rates = im.efficiency(x, counts), im.efficiency(x, (counts / seconds).round(2))
+    assert as_rates.ratio == pytest.approx(as_counts.ratio, abs=1e-3)
+    assert as_rates.encoder.noise.window == pytest.approx(seconds, rel=1e-3)
+    assert as_rates.max_rate == pytest.approx(as_counts.max_rate / seconds, rel=1e-3)
+
+
+def test_a_converters_steps_are_not_spikes():
+    x, volts = record(im.Encoder(2, Logistic(amplitude=10, baseline=10), noise=2.0), 2000)
+    for responses in (volts.round(1), (4 * volts).round() / 4, 16 * (volts + 100).round()):
+        assert isinstance(im.efficiency(x, responses).encoder.noise, Gaussian)

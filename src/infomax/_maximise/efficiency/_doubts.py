@@ -3,12 +3,10 @@
 import numpy as np
 
 from ..._ground.checks import Array
-from ..._ground.errors import DataWarning, InputError, warn
+from ..._ground.errors import InputError
 from ..limits import Limits
 from ._model import Model
 from ._ratio import Evidence
-
-_WILD = 6  # Noise deviations beyond all ten neighbours in drive.
 
 
 def obstacle(model: Model, evidence: Evidence, given: dict[str, float]) -> str | None:
@@ -43,23 +41,6 @@ def check_against_recording(
         raise InputError(
             f"The mean rate, {limits.mean_rate:.4g}, is not above min_rate, {limits.min_rate:.4g}, "
             "so the capacity is zero; lower min_rate."
-        )
-
-
-def warn_of_wild_response(model: Model, responses: Array) -> None:
-    """Point out a response that is far from all others of about the same drive."""
-    order = np.argsort(model.drive)
-    runs = np.lib.stride_tricks.sliding_window_view(
-        model.noise.stabilise(model.observed[order]), 11
-    )
-    own, others = runs[:, 5], np.delete(runs, 5, axis=1)
-    outside = np.maximum(own - others.max(axis=1), others.min(axis=1) - own)
-    if outside.max() > _WILD:
-        trial = order[5 + np.argmax(outside)]
-        warn(
-            f"Response {trial} is {responses[trial]:g}, far from those to similar stimuli. Such "
-            "trials distort the noise and the peak; drop them if they are artefacts.",
-            DataWarning,
         )
 
 

@@ -85,17 +85,18 @@ def fit_model(
     block: int | None,
     rng: np.random.Generator,
     bar: Progress,
+    window: float = 1.0,
 ) -> Model:
-    """Fit the weights, the curve and, where `noise` lists kinds, the noise."""
+    """Fit the weights, the curve and, where `noise` lists kinds, the noise (for a `window`)."""
     windows = Windows.of(x)
     white, shrinkage = windows.white, windows.shrinkage
-    noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses)]
+    noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses, window)]
     observed = responses / noises[0].mean(np.ones(1))
     found = fit_filter(white, shrinkage, observed, noises[0])
     for kinds in [] if isinstance(noise, Noise) else [noise] * 2:
         curve, used = found.trials.best, noises[0]
         rates = curve.curve(project(white, found.direction))
-        noises = fit_noise(kinds, responses, rates, curve.parameters + found.parameters)
+        noises = fit_noise(kinds, responses, rates, curve.parameters + found.parameters, window)
         if noises[0] == used or kinds == (Gaussian,):  # A Gaussian fit ignores the level.
             break
         found = fit_filter(white, shrinkage, observed, noises[0], found.direction)

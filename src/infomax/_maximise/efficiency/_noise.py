@@ -1,6 +1,7 @@
 """Fit the noise around known rates, and choose among its models."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,20 @@ def kinds_for(noise: object, responses: Array) -> tuple[type[Noise], ...] | Nois
     return model
 
 
+def count_step(responses: Array) -> float:
+    """Return what one spike adds to these responses if they are counts turned into rates, or 1."""
+    values = np.union1d(responses, 0)
+    if values[0] < 0 or len(values) > len(responses) / 2 or (len(values) == 3 and responses.all()):
+        return 1.0
+    gaps = np.diff(values)
+    multiples = np.append(0, np.cumsum(np.round(gaps / gaps.min())))
+    step = float(values @ multiples / (multiples @ multiples))
+    rounded = step < 1.01 and abs(np.log10(step) - np.round(np.log10(step))) < 1e-3
+    # Rates are often written to a few digits. Fine steps far from zero are a converter's.
+    on_steps = np.abs(values / step - multiples).max() < 0.05
+    return step if on_steps and not rounded and (step > 1 or responses.min() < 3 * step) else 1.0
+
+
 def _uncountable(responses: Array) -> Array:
     return (responses < 0) | (responses != np.round(responses))
 
@@ -50,15 +65,16 @@ def _check_counts(responses: Array, most: float) -> None:
         )
 
 
-def first_guess(kinds: tuple[type[Noise], ...], responses: Array) -> Noise:
+def first_guess(kinds: tuple[type[Noise], ...], responses: Array, window: float) -> Noise:
     """Return a model under which to fit the first curve."""
-    return Poisson() if issubclass(kinds[0], Counts) else Gaussian(responses.std())
+    return Poisson(window) if issubclass(kinds[0], Counts) else Gaussian(responses.std())
 
 
 def fit_noise(
-    kinds: tuple[type[Noise], ...], responses: Array, rates: Array, parameters: float
+    kinds: tuple[type[Noise], ...], responses: Array, rates: Array, parameters: float, window: float
 ) -> list[Noise]:
     """Return the best model of each kind, with the one that suits the responses first."""
+    rates = rates * window
     spare = max(1 - parameters / len(responses), 0.1)
     models = [_FITTERS[kind](responses, rates, spare) for kind in kinds]
     scores = np.array([_likelihood(model, responses, rates) for model in models])
@@ -72,7 +88,8 @@ def fit_noise(
             "The responses follow the stimulus without any noise, so the capacity is infinite; "
             "pass single trials, or state the noise with noise=."
         )
-    return [models[i] for i in np.argsort(-scores) if not i or np.isfinite(scores[i])]
+    ranked = [models[i] for i in np.argsort(-scores) if not i or np.isfinite(scores[i])]
+    return [replace(m, window=window) if isinstance(m, Counts) else m for m in ranked]  # type: ignore[call-arg]
 
 
 def _likelihood(noise: Noise, responses: Array, rates: Array) -> float:

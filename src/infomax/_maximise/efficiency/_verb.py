@@ -16,11 +16,11 @@ from ...noise import Counts
 from ..limits import Limits, checked_limits
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
-from ._doubts import check_against_recording, misfit, obstacle, warn_of_wild_response
-from ._model import FOLDS, Model, fit_model
-from ._noise import kinds_for
+from ._doubts import check_against_recording, misfit, obstacle
+from ._model import FOLDS, Model
 from ._ratio import Evidence, compare, noise_scores
 from ._result import Efficiency
+from ._screening import screened_fit
 
 _FEWEST_TRIALS = 50
 _MOST_INPUTS = 2000
@@ -46,7 +46,8 @@ def efficiency(
 
     Args:
         stimulus: One value or one window per trial, in the order recorded. See `bin_recording`.
-        responses: One spike count or other response per trial.
+        responses: One spike count or other response per trial. Rates that are whole multiples of
+            one step are read as counts. A few wild responses are left out, with a warning.
         noise: A model of `im.noise` or a Gaussian level, or the name of a kind to fit. By default,
             counts are Poisson, binomial or negative binomial, whichever suits, and other
             responses are Gaussian.
@@ -71,8 +72,7 @@ def efficiency(
         raise InputError(f"block is {block}, but {len(n)} trials allow {len(n) // FOLDS} at most.")
     generator = checks.generator(rng)
     with Progress("Efficiency", progress, FOLDS + 1) as bar:
-        model = fit_model(x, n, kinds_for(noise, n), block, generator, bar)
-    warn_of_wild_response(model, n)
+        model, n, notes = screened_fit(x, n, noise, block, generator, bar)
     if isinstance(model.noise, Counts):
         given.setdefault("min_rate", 0.0)
     fitted = Limits(model.extreme(-1), model.extreme(1), float(model.observed.mean()))
@@ -80,7 +80,7 @@ def efficiency(
     evidence, encoder = Evidence.of(model, n, block, generator), model.encoder()
 
     ratio = interval = capacity = optimum = None
-    converged, notes = model.converged, misfit(model, n)
+    converged, notes = model.converged, notes + misfit(model, n)
     reason = obstacle(model, evidence, given)
     if reason is None:
         check_against_recording(limits, given, fitted.mean_rate, evidence)
