@@ -104,7 +104,9 @@ def sizes(options):
     rows = []
     for n, n_samples in [*shapes, (128, 60_000), (256, 100_000)]:
         for tuning in options.tunings:
-            kinds = [KINDS[k] for k in ("Laplace", "t3", "uniform")][: 2 + (tuning == "extended")]
+            # With few samples per weight, uniform sources take both solvers hundreds of steps.
+            light = ["uniform"] if tuning == "extended" and n < 100 else []
+            kinds = [KINDS[name] for name in ["Laplace", "t3", *light]]
             w = white(mixture(n, n_samples, 0, kinds)[0])
             rows.append([f"{n} × {n_samples:,}", tuning, *race(w, tuning, 0)])
     show_races("Synthetic sources", rows)
@@ -119,7 +121,7 @@ def scaling(options):
     person = data.recording("S001").astype(np.float32)
     four = np.hstack([np.roll(person, 9973 * i, axis=0) for i in range(4)])
     rows = []
-    for x, n_samples in [(person, 10**5), (person, 10**6), (four, 500_000)]:
+    for x, n_samples in [(person, 10**5), (person, 10**6), (four, 300_000)]:
         x = lengthened(x, n_samples)
         for tuning, tol in [("extended", TOL), ("learned", None)][x.shape[1] > 64 :]:
             seconds, fit = timed(partial(im.ica, x, tuning=tuning, tol=tol))

@@ -1,7 +1,8 @@
 """The density f′ that each source is taken to have, and the fixed ones among them."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -136,3 +137,16 @@ class Extended(Density):
             return None
         # Near a Gaussian, the best scale for one sign is about this many times that for the other.
         return type(self)(signs), 1.87 ** ((self.signs - signs) / 2)
+
+    def log_normalisers(self, n_sources: int) -> Array:
+        return np.where(self.signs > 0, *_extended_shapes()[0])
+
+    def curves(self, n_sources: int) -> tuple[tuning.Curve, ...]:
+        return tuple(_extended_shapes()[1][int(sign < 0)] for sign in self.signs)
+
+
+@cache
+def _extended_shapes() -> tuple[Array, Any]:
+    """Return the constants and curves for the signs + and −, which serve every fit."""
+    both = Extended(np.array([1.0, -1.0]))
+    return Density.log_normalisers(both, 2), Density.curves(both, 2)

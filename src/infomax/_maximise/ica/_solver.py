@@ -110,12 +110,14 @@ def _stages(feed: Feed, kind: type[Density], goal: Goal) -> list[_Stage]:
 
 def _is_near_optimum(descent: Descent, sample: Feed, feed: Feed) -> bool:
     """Say whether a start is within sampling error already, so that early stages would spoil it."""
-    descent.begin(sample)
-    descent.fit_scales()
-    descent.begin(feed)
-    near = np.abs(descent.gradient) <= descent.bounds(Goal(0, 2))
-    np.fill_diagonal(near, True)
-    return bool(near.all())
+    for part, errors in ((sample, 8), (feed, 2)):  # The sample turns most starts down cheaply.
+        descent.begin(part)
+        descent.fit_scales()
+        near = np.abs(descent.gradient) <= descent.bounds(Goal(0, errors))
+        np.fill_diagonal(near, True)
+        if not near.all():
+            return False
+    return True
 
 
 def _state(descent: Descent, stage: int) -> dict[str, Array]:
