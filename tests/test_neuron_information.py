@@ -275,3 +275,32 @@ def test_precision():
 def test_bad_input(encoder, stimulus, options, message):
     with pytest.raises(im.InputError, match=message):
         im.information(encoder, stimulus, **options)
+
+
+@pytest.mark.parametrize("input_noise", [0, 0.2])
+@pytest.mark.parametrize("centre", [-0.123, 0.777, 2.9])
+def test_a_narrow_feature_of_an_own_function_is_found(centre, input_noise):
+    box = tuning.Staircase([centre - 2e-4, centre + 2e-4], [0, 30, 0])
+    own, known = (
+        im.information(Encoder(1, f, noise="poisson", input_noise=input_noise), NORMAL)
+        for f in (lambda u: 30 * (np.abs(u - centre) < 2e-4), box)
+    )
+    assert_same(own, known)
+    assert own.bits_per_spike == pytest.approx(known.bits_per_spike, rel=1e-3)
+
+
+def test_vectorize_does_not_round_rates_to_whole_numbers():
+    own = np.vectorize(lambda u: 0 if u < 0 else u)
+    assert_same(*(im.information(Encoder(1, f, noise=0.02), NORMAL) for f in (own, "rectifier")))
+
+
+@pytest.mark.parametrize("function", [lambda u: u / u.max(), lambda u: u - u.mean(), np.cumsum])
+def test_a_function_of_all_drives_at_once_is_refused(function):
+    with pytest.raises(im.InputError, match="whatever the other drives"):
+        Encoder(1, function, noise=0.1)
+
+
+def test_an_own_function_need_not_be_defined_beyond_the_stimulus():
+    own = im.information(Encoder(1, np.arccos, noise=0.01), stats.arcsine(-1, 2))
+    known = im.information(Encoder(1, "linear", noise=0.01), stats.uniform(0, np.pi))
+    assert own.bits == pytest.approx(known.bits, abs=1e-6)

@@ -46,7 +46,7 @@ def test_a_deaf_neuron_gives_exactly_zero(weights, noise, x):
 def test_two_values_never_give_more_than_one_bit(weights, sd, x):
     info = im.information(Encoder(weights, "linear", noise=sd), x)
     assert 0.999 < info.bits <= 1
-    assert info.upper <= 1 or np.size(x) == 2  # Two samples leave room for other values.
+    assert info.upper <= 1
 
 
 @pytest.mark.parametrize("sd", [10, 1e4, 1e12])

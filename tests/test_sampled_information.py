@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import infomax as im
 from infomax import Encoder, stimuli, tuning
@@ -50,6 +50,50 @@ def test_awkward_stimuli(encoder, law):
     held, error = coverage(encoder, law, 4000, 10, np.random.default_rng(1))
     assert sum(held) >= 8
     assert error < 0.3
+
+
+def clusters(width):
+    return stimuli.Mixture([stats.norm(k, width) for k in range(30)])
+
+
+@pytest.mark.parametrize(
+    ("law", "count"),
+    [
+        (clusters(0.01), 300),
+        (clusters(0.1), 100),
+        (stats.randint(0, 256), 30),
+        (stats.randint(0, 256), 1000),
+        (stats.binom(255, 0.4), 100),
+        (stats.randint(0, 2**16), 100),
+    ],
+)
+def test_few_samples_to_each_cluster_or_value(law, count):
+    held, _ = coverage(SHARP, law, count, 10, np.random.default_rng(2))
+    assert sum(held) >= 9
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 255, 1e-12])
+def test_a_grid_is_found_in_any_unit_and_matters_only_if_resolved(unit):
+    x = unit * np.random.default_rng(0).integers(4096, size=200)
+    sharp, blunt = (im.information(Encoder(1 / unit, "linear", noise=b), x) for b in (1e-3, 50))
+    assert 11.5 < sharp.lower <= 12
+    assert blunt.error < 0.2
+
+
+@pytest.mark.parametrize("encoder", [SHARP, Encoder(2, noise=0.1)])
+def test_a_correlated_series_is_worth_fewer_samples(encoder):
+    rng, truth = np.random.default_rng(0), im.information(encoder, NORMAL).bits
+    series = signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], rng.normal(size=(10, 10_500)))
+    found = [im.information(encoder, x[500:]) for x in series]
+    assert sum(info.lower <= truth <= info.upper for info in found) >= 9
+    assert all("correlated" in repr(info) and info.error < 0.4 for info in found)
+
+
+def test_sorted_or_grouped_samples_count_in_full():
+    rng = np.random.default_rng(0)
+    grouped = np.r_[rng.normal(size=2000), rng.normal(5, 0.1, 3000)]
+    orders = grouped, np.sort(grouped), rng.permutation(grouped)
+    assert len({repr(im.information(SHARP, x)) for x in orders}) == 1
 
 
 def test_a_chance_tie_in_float32_is_not_discrete():

@@ -79,8 +79,11 @@ def information(
     result = _true_information(encoder, law, method, precision, generator, progress)
     if reread := _other_reading(encoder, law):
         other = _true_information(encoder, reread, "auto", None, generator)
+        # A reading without samples of its own is as unsure as the one that it was made from.
+        slack = 0 if reread.sampled() else result.error
         if not result.lower <= other.bits <= result.upper or other.error > 2 * result.error:
-            lower, upper = min(result.lower, other.lower), max(result.upper, other.upper)
+            lower = min(result.lower, max(other.lower - slack, 0))
+            upper = max(result.upper, other.upper + slack)
             error = max(result.bits - lower, upper - result.bits)
             result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
             if precision and error > precision and result.converged:
@@ -107,13 +110,26 @@ def _true_information(
     )
 
 
-def _other_reading(encoder: Encoder, law: Stimulus) -> Samples | None:
-    """Return samples read the other way, if the rule's choice for what is encoded is in doubt."""
+def _other_reading(encoder: Encoder, law: Stimulus) -> Stimulus | None:
+    """Return what else samples could stand for, if the rule's choice is in doubt."""
     if not isinstance(law, Samples):
         return None
     seen = law.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
     other = seen.other_reading if isinstance(seen, Samples) else None
-    return other and replace(law, discrete=other.discrete)
+    if other:
+        return replace(law, discrete=other.discrete)
+    return law.rounded(law.step) if law.step and _resolves(encoder, law, law.step) else None
+
+
+def _resolves(encoder: Encoder, samples: Samples, step: float) -> bool:
+    """Return whether the response can tell some of the samples from values one `step` lower."""
+    x = samples.values[:: 1 + len(samples.values) // 1000]
+    noise, lower = encoder.noise, np.maximum(x - step, samples.values.min())
+    here, there = (noise.checked(encoder.rate(at).reshape(len(x), -1)) for at in (x, lower))
+    variance = np.maximum(noise.variance((here + there) / 2), 1e-300)
+    with np.errstate(over="ignore"):
+        squares = (noise.mean(here) - noise.mean(there)) ** 2 / variance
+    return bool(encoder.input_noise[0] < step and squares.sum(axis=1).max() > 1)
 
 
 def _noting(result: Information, note: str) -> Information:

@@ -21,7 +21,7 @@ def info(
     ] = "logistic",
     amplitude: Annotated[float, typer.Option(help="Scales the curve.")] = 1.0,
     baseline: Annotated[float, typer.Option(help="Is added to the curve.")] = 0.0,
-    bias: Annotated[str, typer.Option(metavar="B", help="A number, or one per neuron.")] = "0",
+    bias: Annotated[str, typer.Option(metavar="b", help="A number, or one per neuron.")] = "0",
     input_noise: _options.InputNoise = 0.0,
     drive_noise: _options.DriveNoise = 0.0,
     encoder: Annotated[
@@ -31,6 +31,9 @@ def info(
     method: Annotated[
         str, typer.Option(help="auto, quadrature, monte-carlo, small-noise, second-order, peaked.")
     ] = "auto",
+    about: Annotated[
+        str | None, typer.Option(metavar="POINT", help="For peaked: mean, mode, or numbers.")
+    ] = None,
     precision: Annotated[float | None, typer.Option(help="The error to reach, in bits.")] = None,
     columns: _common.Columns = None,
     variable: _options.Variable = None,
@@ -45,6 +48,7 @@ def info(
     \b
     Examples:
       infomax info norm:0,1 --weights 2 --tuning logistic --noise 0.05
+      infomax info gamma:20,0,0.02 --noise 0.001 --method peaked --about mode
       infomax info contrasts.csv --amplitude 30 --noise poisson --out info
       infomax info contrasts.csv --encoder best/result.npz --json
     """
@@ -71,7 +75,8 @@ def info(
             drive_noise=drive_noise,
         )
     x = _options.values(_options.source(stimulus, columns, variable, decimal))
-    result = im.information(neurons, x, method=method, precision=precision, rng=seed)
+    point = about if about is None or about.isalpha() else _options.numbers(about, "--about")
+    result = im.information(neurons, x, method=method, precision=precision, about=point, rng=seed)
 
     def draw() -> dict[str, Any]:
         figure = im.plot.figure(10, 3.8)

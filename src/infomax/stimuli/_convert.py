@@ -19,9 +19,19 @@ def as_stimulus(stimulus: object) -> Stimulus:
     """Return the stimulus that a SciPy distribution, an array or a data frame stands for."""
     if isinstance(stimulus, Stimulus):
         return stimulus
-    if hasattr(type(stimulus), "rvs") or hasattr(type(stimulus), "icdf"):
+    if _is_scipy(stimulus):
         return _from_scipy(stimulus)
+    first = stimulus[0] if isinstance(stimulus, list | tuple) and stimulus else None
+    if isinstance(first, Stimulus) or _is_scipy(first):
+        raise InputError(
+            "stimulus is a list of distributions; give im.stimuli.Independent([...]) for one "
+            "to an input, or im.stimuli.Mixture([...]) for draws from each in turn."
+        )
     return Samples(stimulus)  # type: ignore[arg-type]
+
+
+def _is_scipy(value: object) -> bool:
+    return hasattr(type(value), "rvs") or hasattr(type(value), "icdf")
 
 
 def _from_scipy(law: Any) -> Stimulus:

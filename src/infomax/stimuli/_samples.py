@@ -9,6 +9,7 @@ from .._ground.checks import Array
 from .._ground.errors import InputError
 from ._combined import Mixture
 from ._histogram import histogram
+from ._patterns import correlation_time, grid_step
 from ._points import Discrete, as_rows
 from ._stimulus import Stimulus
 
@@ -76,13 +77,38 @@ class Samples(Stimulus):
     @cached_property
     def other_reading(self) -> "Samples | None":
         """The same samples read the other way, if the rule's choice is in doubt."""
-        if self.discrete is not None or not self.n_unrepeated:
+        if self.discrete is not None or not self.n_unrepeated or len(self._tally[1]) == 2:
             return None
         if self.is_discrete:
             return Samples(self.values, discrete=False) if len(self.values) < _FEWEST else None
         if self.dimension == 1 and 2 * self.n_unrepeated < self._tally[1][~self._is_atom].sum():
             return Samples(self.values, discrete=True)
         return None
+
+    @cached_property
+    def step(self) -> float | None:
+        """The spacing of an even grid that the samples lie on, if the rule read a density."""
+        if self.discrete is not None or self.dimension > 1 or self.is_discrete:
+            return None
+        return grid_step(self._tally[0])
+
+    def rounded(self, step: float) -> Discrete:
+        """Return `estimate`, rounded to a grid from the least sample to the greatest."""
+        low, high = self._tally[0][[0, -1]]
+        grid = np.linspace(low, high, round((high - low) / step) + 1)
+        mass = np.diff(self.estimate.cdf(grid + step / 2), prepend=0)
+        return Discrete(grid, np.maximum(mass, 0))
+
+    @property
+    def n_unseen(self) -> int:
+        """How many more values a discrete stimulus may have, going by those seen only once."""
+        listed = self.discrete or len(self._tally[1]) <= 2 or len(self.values) < _FEWEST
+        return 0 if listed else 3 * self.n_unrepeated
+
+    @cached_property
+    def correlation_time(self) -> float:
+        """How many successive samples are worth one independent draw."""
+        return max(map(correlation_time, self.values.T[:: 1 + self.dimension // 8]))
 
     @cached_property
     def _is_atom(self) -> Array:
@@ -125,7 +151,11 @@ class Samples(Stimulus):
                 kind += "s" * (len(atoms) > 1)
         other = f"im.stimuli.Samples(x, discrete={not self.is_discrete}) overrides that"
         why = f"; {other}" if self.discrete is None else ", as asked"
-        return f"The {len(self.values):,} samples were read as {kind}{why}."
+        sentence = f"The {len(self.values):,} samples were read as {kind}{why}."
+        if self.correlation_time > 1:
+            worth = len(self.values) / self.correlation_time
+            sentence += f" Successive ones are correlated, so they are worth about {worth:,.0f}."
+        return sentence
 
     def parts(self) -> list[tuple[float, Stimulus]]:
         return self.estimate.parts() if self.dimension == 1 or self.is_discrete else [(1.0, self)]

@@ -32,6 +32,22 @@ class Function(Curve):
     function: Callable[[Array], Array]
     derivatives: tuple[Callable[[Array], Array], ...] = ()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.function, np.vectorize) and self.function.otypes is None:
+            # NumPy would take the type from the first rate, so that a 0 there rounds all others.
+            self._set(function=np.vectorize(self.function.pyfunc, otypes=[float]))
+        drives = np.array([0.31, 0.73, 0.52, 0.97, 0.11])
+        try:
+            among, alone = self._evaluate(drives, 0)[1:3], self._evaluate(drives[1:3], 0)
+        except Exception:  # It need not be defined here. Any fault shows where it is used.
+            return
+        if not np.allclose(among, alone, rtol=1e-5, atol=0, equal_nan=True):
+            raise InputError(
+                "The tuning function must give one rate for each drive, whatever the other drives "
+                "are; do not normalise by their mean or maximum, or draw noise in it."
+            )
+
     @property
     def turns(self) -> None:
         return None

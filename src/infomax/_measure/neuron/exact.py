@@ -10,7 +10,7 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
 from ...stimuli import Discrete, Gaussian, Stimulus
-from .average import expectation
+from .average import expectation, weigh
 from .channel import Channel
 from .drive import blurred, drive_noise, mixed
 from .rates import rates_of
@@ -52,20 +52,20 @@ class Neuron:
         return float(total - mean), float(error + self._blur_error + table_error + mean_error)
 
     @cached_property
-    def _features(self) -> Array:
+    def features(self) -> Array:
         """Where the kinks and jumps of an unknown curve were found: in the finest panels."""
         edges = np.unique(self.response.rates.edges)
         if self.curve.turns is not None or len(edges) < 4:
             return np.empty(0)
         width = np.diff(edges)
-        limit = np.minimum(1.01 * np.minimum(width[:-2], width[2:]), self.sd / 100)
+        limit = np.minimum(1.01 * np.minimum(width[:-2], width[2:]), (self.sd or np.inf) / 100)
         finest = 1 + np.flatnonzero(width[1:-1] <= limit)
         return edges[np.union1d(finest, finest + 1)]
 
     def _wasted_at(self, drives: Array) -> tuple[Array, Array]:
         noise = _DriveNoise(np.zeros(1), np.array(self.sd**2))
         tol = 100 * self.tol
-        rates = rates_of(noise, self.curve, self.channel, tol, drives, self._features)
+        rates = rates_of(noise, self.curve, self.channel, tol, drives, self.features)
         return transmitted(Response(rates, self.channel), tol)
 
     @cached_property
@@ -86,15 +86,25 @@ class Neuron:
                 if len(row):
                     found = self._wasted_at(nodes[row].ravel())
                     values[row], errors[row] = np.reshape(found, (2, len(row), -1))
-            inner = mass * errors.max(axis=1)
-            return mass * roughness(values) + inner, 4 * inner, values @ TO_LEGENDRE
+            inner, rough = mass * errors.max(axis=1), roughness(values)
+            if law.has_density:
+                # Only the mean matters, and that is exact to twice the degree of the table.
+                _, shape, misfit = weigh(law, panels, nodes)
+                series = np.abs(values * shape @ TO_LEGENDRE)
+                last, middle = series[:, -3:].sum(axis=1), series[:, 10:13].sum(axis=1)
+                rough = np.minimum(rough, last**2 / (last + middle + 1e-300) + misfit * rough)
+            return mass * rough + inner, 4 * inner, values @ TO_LEGENDRE
 
         # The function is smooth on the scale of the noise, and changes only where the curve does.
         # Where the curve needed fine panels, its nodes start about one deviation apart.
         step, cuts = 24 * self.sd, np.unique(self.response.rates.edges)
         fine = np.r_[cuts[:-1][np.diff(cuts) < step], self.curve.breaks] / step
         seeds = step * np.r_[np.round(cuts[::3] / step), np.floor(fine - 0.2), np.ceil(fine + 0.2)]
-        edges = np.r_[marks[[0, -1]], np.clip(seeds, marks[0], marks[-1])]
+        # In a thin tail, nodes a few deviations apart see all that matters.
+        above, below = law.sf(seeds), law.cdf(seeds)
+        thin = (above < 1e-4) & (marks[-1] - seeds < 2 * step)
+        thin |= (below < 1e-4) & (seeds - marks[0] < 2 * step)
+        edges = np.r_[marks[[0, -1]], np.clip(seeds[~thin], marks[0], marks[-1])]
         panels, error, (series,) = refine(assess, Panels.between(edges), 200 * self.tol, 2000)
         order = np.argsort(panels.low)
         panels, series = panels.take(order), series[order].T

@@ -11,6 +11,7 @@ from ..._ground.errors import ConvergenceWarning, warn
 from ..._ground.results import LN2, Information
 from ...noise import Counts, Gaussian
 from ...stimuli import Discrete, Independent, Stimulus
+from ...tuning import Staircase
 from .average import expectation
 from .drive import drive_of
 from .exact import Neuron
@@ -50,6 +51,8 @@ def neuron_information(
     error = numerical = numerical + drive_error
     for share, samples in sampled if most else ():
         bias, spread = neuron_sampling_error(neuron, samples)
+        if isinstance(neuron.curve, Staircase):  # It may be at capacity, which nothing can pass.
+            bias, spread = 0.0, spread + bias
         nats, error = nats + share * bias, error + share * spread
 
     lower, bits, upper = (np.clip([nats - error, nats, nats + error], 0, most) / LN2).tolist()
@@ -81,8 +84,10 @@ def ceiling(stimulus: Stimulus) -> float:
     mass = np.concatenate([s * part.probabilities for s, part in zip(shares, parts, strict=True)])
     if len(parts) > 1:
         mass = Discrete(np.vstack([part.values for part in parts]), mass).probabilities
-    most = math.log(len(mass))  # Samples may have come from more even probabilities.
-    return most if stimulus.sampled() else min(float(entr(mass).sum()), most)
+    if not (sampled := stimulus.sampled()):
+        return min(float(entr(mass).sum()), math.log(len(mass)))
+    # Samples may have come from more even probabilities, and from more values.
+    return math.log(len(mass) + sum(samples.n_unseen for _, samples in sampled))
 
 
 def _mean_count(neuron: Neuron) -> float:
@@ -90,5 +95,6 @@ def _mean_count(neuron: Neuron) -> float:
     top = neuron.channel.rate(np.r_[atoms.position, slabs.high].max())
     typical = min(float(top), float(np.abs(neuron.curve(neuron.noisy_drive.landmarks)).mean()))
     tol = 1e-10 * (typical or float(top))
-    rate, _ = expectation(neuron.noisy_drive, neuron.curve, neuron.curve.breaks, tol)
+    breaks = np.r_[neuron.curve.breaks, neuron.features]
+    rate, _ = expectation(neuron.noisy_drive, neuron.curve, breaks, tol)
     return float(neuron.channel.noise.mean(np.array(rate)))

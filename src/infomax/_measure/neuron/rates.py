@@ -21,6 +21,7 @@ from ...tuning import Curve
 from .atoms import Atoms, condensed
 from .average import weigh
 from .channel import Channel
+from .probe import probed
 
 _TERMS = 16  # Of a slab's polynomial.
 # A curve does what it does near a drive of 0, which a wide stimulus could step over.
@@ -127,12 +128,8 @@ class _Builder:
         marks, known = law.landmarks, self.known
         # Rounding can pile a narrow distribution onto its outermost landmarks, or onto just one.
         marks = np.r_[np.nextafter(marks[0], -np.inf), marks[1:-1], np.nextafter(marks[-1], np.inf)]
-        if (
-            self.curve.turns is None
-        ):  # Nothing is known of the curve, so look closely for narrow features.
-            finer = 16 if len(self.groups) == 1 and len(marks) < 64 else 1
-            steps = np.linspace(0, len(marks) - 1, finer * (len(marks) - 1) + 1)
-            marks = np.interp(steps, np.arange(len(marks)), marks)
+        if self.curve.turns is None and len(self.groups) == 1:
+            marks = probed(lambda u: self.curve(u + self.shifts), law, marks)
         start, stop = (np.searchsorted(known, self.shifts + end) for end in marks[[0, -1]])
         group = np.repeat(self.groups, stop - start)
         index = np.arange(len(group)) + (stop - np.cumsum(stop - start))[group]

@@ -7,7 +7,7 @@ from numpy.polynomial import hermite_e
 
 from ..._ground.checks import Array
 from ...noise import Counts
-from ...stimuli import Discrete, Samples
+from ...stimuli import Discrete, Samples, Stimulus
 from .exact import Neuron
 
 _PROBES = 100
@@ -38,23 +38,55 @@ def sampling_error(
     variance = shares @ (values - shares @ values) ** 2
 
     # As in Miller's correction, each value or bin that the response tells apart costs 1 / 2N.
-    freedom = ends = unseen = 0.0
-    for _, part in samples.parts():
+    freedom = ends = unseen = clumping = 0.0
+    for share, part in samples.parts():
         marks = part.landmarks
         if len(marks) < 2:
             continue
-        distance = separation(marks[:-1], marks[1:])
-        resolved = distance / np.hypot(distance, _RESOLVED)
-        if not isinstance(part, Discrete):
-            # Each cluster of a histogram also lacks the tails beyond its samples.
-            empty = np.diff(part.cdf(marks)) < 0.1 / count
+        resolved = _resolved(separation(marks[:-1], marks[1:]))
+        if isinstance(part, Discrete):
+            # Values seen once stand for others that were not seen.
+            once = np.isclose(share * count * part.probabilities, 1)
+            ends += 1.5 * resolved @ once[1:]
+        else:
+            # Each cluster of a histogram lacks the tails beyond its samples, a small one most.
+            sizes = np.diff(part.cdf(marks)) * share * count
+            empty = sizes < 0.1
             resolved[empty] = 0
-            ends += np.minimum(np.bincount(np.cumsum(empty), resolved), 3).sum()
+            bins, size = (np.bincount(np.cumsum(empty), each) for each in (resolved, sizes))
+            ends += np.minimum(bins, 3).sum() + 4 * np.minimum(bins, 1) @ np.exp(-(size**2) / 300)
             unseen = min(np.log(count), span**2 / 2) / count
+            clumping = _clumping(x, part, share, separation)
         freedom += resolved.sum()
-    bias = (freedom + ends) / (2 * count)
-    deviation = np.sqrt(variance / (count - 1) + freedom / (2 * count**2) + unseen**2)
-    return float(bias), float(1.96 * deviation + bias / 2)
+    bias, time = (freedom + ends) / (2 * count), samples.correlation_time
+    unseen += (time - 1) * min(freedom, 2) / count
+    deviation = np.sqrt(time * variance / (count - 1) + freedom / (2 * count**2) + unseen**2)
+    return float(bias), float(1.96 * deviation + bias / 2 + ends / (6 * count) + clumping)
+
+
+def _resolved(distance: Array) -> Array:
+    return distance / np.hypot(distance, _RESOLVED)
+
+
+def _clumping(
+    x: Array, density: Stimulus, share: float, separation: Callable[[Array, Array], Array]
+) -> float:
+    """Return how much may be lost to clusters that have too few samples to show in the histogram.
+
+    They bring neighbours closer than `density` would, which matters if the response can tell.
+    """
+    x = x[np.diff(x, prepend=-np.inf) > 0]
+    rank = np.arange(1, len(x) - 1, 1 + len(x) // 4000)
+    nearer = np.where(x[rank + 1] - x[rank] < x[rank] - x[rank - 1], rank + 1, rank - 1)
+    here = density.cdf(x[rank])
+    # For draws from `density` these are exponential, and the logarithms have mean 0.
+    nearest = 2 * len(x) * np.abs(density.cdf(x[nearer]) - here)
+    logs = np.log(np.maximum(nearest, 1e-3)) + np.euler_gamma
+    reach = np.clip(here + np.array([[-2], [2]]) / len(x), 0, 1)
+    weights = _resolved(separation(*density.ppf(reach))) ** 2
+    loss, scatter = -weights @ logs, 1.4 * np.linalg.norm(weights)
+    chance = np.sqrt(2 * np.log(max(len(x) / 80, 3))) * scatter
+    return share * 2 * loss / len(rank) if loss > chance else 0.0
 
 
 def _telling_ranks(x: Array, separation: Callable[[Array, Array], Array]) -> Array:

@@ -1,0 +1,38 @@
+"""Look closely at a function of which nothing is known, for features that panels would miss."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._ground.checks import Array
+from ..._ground.panels import EPS
+from ...stimuli import Stimulus
+
+_PANELS, _POINTS = 64, 1 << 17
+_WINDOW = 128  # Points, among which the roughest is compared with the rest.
+_MOST_EDGES = 2000
+
+
+def probed(function: Callable[[Array], Array], law: Stimulus, marks: Array) -> Array:
+    """Return more edges than the sorted `marks` of `law`, with some in every narrow feature."""
+    finer = -(-_PANELS // (len(marks) - 1))
+    steps = np.arange(finer * (len(marks) - 1) + 1) / finer
+    edges = np.interp(steps, np.arange(len(marks)), marks)
+    # The function need not be defined where the stimulus never is, nor at its very ends.
+    used = np.diff(law.cdf(edges)) > 1e-11
+    used &= np.diff(edges) > _POINTS * EPS * np.abs(edges[1:])
+    count = _WINDOW * max(_POINTS // (_WINDOW * max(used.sum(), 1)), 1)
+    places = (np.arange(count + 4) + 0.5) / (count + 4)
+    found, sizes = [], []
+    for rows in np.array_split(np.flatnonzero(used), 8):  # So that the work stays in cache.
+        x = edges[rows, None] + (edges[rows + 1] - edges[rows])[:, None] * places
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = function(x) if x.size else x
+            rough = np.abs(np.diff(values, 4)).reshape(-1, _WINDOW)
+            peak, rounding = rough.max(axis=1), 1e-12 * np.abs(values[:, 2:-2:_WINDOW]).ravel()
+            odd = np.flatnonzero(peak > 10 * rough.mean(axis=1) + rounding)
+        row, column = np.divmod(odd * _WINDOW + rough[odd].argmax(axis=1), count)
+        found.append(x[row[:, None], column[:, None] + np.arange(5)].ravel())
+        sizes.append(np.repeat(peak[odd], 5))
+    largest = np.argsort(-np.concatenate(sizes))[:_MOST_EDGES]
+    return np.union1d(edges, np.concatenate(found)[largest])
