@@ -61,7 +61,10 @@ class Information(Result):
 
     def _summary(self) -> list[str]:
         lines = [f"Information: {with_error(self.bits, self.error)} bits ({self.method})"]
-        if self.upper - self.lower > 1e-5:
+        if self.upper - self.lower > max(1, 0.2 * self.bits) and not self.terms:
+            # Readers quote the first number that they see.
+            lines = [f"Information: {self.lower:.3g} to {self.upper:.3g} bits ({self.method})"]
+        elif self.upper - self.lower > 1e-5:
             lines.append(f"95% bounds: {self.lower:.5g} to {self.upper:.5g} bits")
         if self.bits_per_spike is not None:
             lines.append(f"{self.bits_per_spike:.4g} bits per spike")

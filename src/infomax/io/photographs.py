@@ -13,15 +13,16 @@ _MOST_PIXELS = 500_000_000
 
 def sample_photographs() -> list[Array]:
     """Return six photographs that ship with scikit-image, in grey values from 0 to 1."""
-    from skimage import color, data, util
+    from skimage import color, data
+    from skimage.util import img_as_float
 
     names = ("camera", "grass", "gravel", "astronaut", "chelsea", "coffee")
-    images = [util.img_as_float(getattr(data, name)()) for name in names]
+    images = [img_as_float(getattr(data, name)()) for name in names]
     return [color.rgb2gray(image) if image.ndim == 3 else image for image in images]
 
 
 def patches(images: Sequence[Array] | Array, size: int, count: int, rng: Seed = 0) -> Array:
-    """Cut `count` random square patches from grey images, as rows of `size`² pixels."""
+    """Cut `count` random square patches from grey images, `size` pixels wide, one to a row."""
     size, count = checks.whole(size, "size"), checks.whole(count, "count")
     if count * size**2 > _MOST_PIXELS:
         raise InputError(
@@ -44,7 +45,7 @@ def patches(images: Sequence[Array] | Array, size: int, count: int, rng: Seed = 
 
 
 def contrasts(images: Sequence[Array] | Array, count: int, size: int = 9, rng: Seed = 0) -> Array:
-    """Return `count` local contrasts, (pixel − mean) / mean over the `size`² patch around it."""
+    """Return `count` local contrasts, (pixel − mean) / mean over a patch `size` pixels wide."""
     cut = patches(images, size, count, rng)
     mean = cut.mean(axis=1)
     centre = cut[:, size // 2 * (size + 1)]

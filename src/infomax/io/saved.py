@@ -76,6 +76,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _type_named(name: str) -> type[Frozen] | None:
     """Look a class up among the public names and the registered curves and noises alone."""
     registry, _, key = name.rpartition(".")
+    found: object
     if registry:
         found = _REGISTRIES.get(registry, {}).get(key)
     else:
