@@ -44,11 +44,14 @@ def look_up(table: Any, index: Any) -> Any:
 
 def tally(index: Any, size: int, weights: Any = None) -> Any:
     """Return `bincount`. That of a GPU waits for the largest index, so it adds in place instead."""
+    if isinstance(index, np.ndarray):
+        return double(
+            np.bincount(index.ravel(), None if weights is None else weights.ravel(), size)
+        )
+    # Transposed, neighbouring threads add to different sources' bins, and so seldom collide.
     xp = namespace(index)
-    index = xp.reshape(index, (-1,))
-    weights = None if weights is None else xp.reshape(weights, (-1,))
-    if xp is np:
-        return double(np.bincount(index, weights, size))
+    index = xp.reshape(index.T, (-1,))
+    weights = None if weights is None else xp.reshape(weights.T, (-1,))
     total = xp.zeros(size, dtype=xp.float64, device=index.device)
     if weights is None:
         weights = xp.broadcast_to(xp.ones(1, dtype=xp.float64, device=index.device), index.shape)

@@ -33,7 +33,7 @@ class Learned(Density):
         return cls(np.zeros((n_sources, _spline.SIZE - 1)))
 
     @cached_property
-    def _tables(self) -> dict[tuple[int, Any], Any]:
+    def _tables(self) -> dict[tuple[int, type, Any], Any]:
         return {}
 
     def __reduce__(self) -> tuple[type, tuple[Array]]:
@@ -41,7 +41,7 @@ class Learned(Density):
 
     def _table(self, order: int, y: Block) -> Any:
         """Return the energy or a derivative in every cell, kept beside `y` for later tiles."""
-        key = order, y.dtype
+        key = order, type(y), y.dtype
         if key not in self._tables:
             functions = _spline.basis(_CELLS)[order]
             table = self.coefficients @ functions[1:]
