@@ -139,7 +139,7 @@ class Extended(Density):
         return type(self)(signs), 1.87 ** ((self.signs - signs) / 2)
 
     def log_normalisers(self, n_sources: int) -> Array:
-        return np.where(self.signs > 0, *_extended_shapes()[0])
+        return _extended_shapes()[0][(self.signs < 0).astype(int)]
 
     def curves(self, n_sources: int) -> tuple[tuning.Curve, ...]:
         return tuple(_extended_shapes()[1][int(sign < 0)] for sign in self.signs)

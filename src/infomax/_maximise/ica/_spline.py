@@ -60,7 +60,7 @@ def _constants() -> tuple[Array, Array, Array]:
     bends = np.eye(SIZE - 1)[1:] / _SPACING[:, None]
     twists = np.diff(bends, axis=0) / np.sqrt(np.diff(_KNOTS))[:, None]
     prior = _BEND * bends.T @ (bends * _SPACING[:, None]) + _TWIST * twists.T @ twists
-    prior[0, 0] = 1e-3
+    prior[0, 0] = 1e-3  # The straight part is all but free.
     return products, prior, np.log(_grid.widths(BINS))
 
 
