@@ -19,7 +19,7 @@ _LARGE = 1000  # Above such counts, the terms of the log-likelihood cancel to wo
 class Counts(Noise):
     """Counts of mean m = rate × `window` and variance m + `dispersion` × m².
 
-    log p(n | rate) = n × `natural`(rate) − `log_partition`(rate) + `log_base`(n).
+    log p(n | rate) = n × natural(rate) − log_partition(rate) + log_base(n).
     """
 
     if TYPE_CHECKING:  # Each model declares the field itself, after its own parameters.

@@ -13,23 +13,34 @@ def tilt(probabilities: Array, costs: Array, budget: float, spend_all: bool = Fa
     The tilt t is the least that serves, or with `spend_all` the one that meets the budget exactly.
     """
     tilted = probabilities / probabilities.sum()
-    costs, target = costs / budget, 1 - MARGIN
-    if not (spend_all and costs[-1] > 1) and tilted @ costs <= target:
+    if not (spend_all and costs[-1] > budget) and tilted @ costs <= budget * (1 - MARGIN):
         return tilted
-    logs, t, bracket = np.log(np.maximum(tilted, 1e-300)), 0.0, [-np.inf, np.inf]
+    return _solve(tilted, costs / (budget * (1 - MARGIN)))[0]
+
+
+def _solve(probabilities: Array, costs: Array) -> tuple[Array, float]:
+    """Return the tilted probabilities whose mean cost is 1, and the tilt."""
+    t, bracket = 0.0, [-np.inf, np.inf]
+    if len(costs) > 100_000:  # Pooling neighbours gives a start from which one step is enough.
+        starts = np.arange(0, len(costs), len(costs) // 20_000)
+        pooled = np.add.reduceat(probabilities, starts)
+        means = np.add.reduceat(probabilities * costs, starts) / pooled
+        t = _solve(pooled, means)[1] if means[0] < 1 < means[-1] else 0
+    logs = np.log(np.maximum(probabilities, 1e-300))
     for _ in range(200):
-        mean = tilted @ costs
-        if abs(mean / target - 1) < MARGIN / 2:
+        tilted = logs - t * costs
+        tilted -= tilted.max()
+        np.exp(np.maximum(tilted, -300, out=tilted), out=tilted)
+        tilted /= tilted.sum()
+        spent = tilted * costs
+        mean = spent.sum()  # Unlike a dot product, this keeps its digits over millions of terms.
+        if abs(mean - 1) < MARGIN / 2:
             break
-        bracket[bool(mean < target)] = t
-        spread = tilted @ (costs - mean) ** 2
-        t += np.log(mean / target) * mean / max(spread, 1e-3 * mean**2)
+        bracket[bool(mean < 1)] = t
+        t += np.log(mean) * mean / max(spent @ costs - mean**2, 1e-3 * mean**2)
         if not bracket[0] < t < bracket[1]:
             t = (bracket[0] + bracket[1]) / 2
-        exponents = logs - t * costs
-        tilted = np.exp(np.maximum(exponents - exponents.max(), -300))
-        tilted /= tilted.sum()
-    return tilted
+    return tilted, t
 
 
 def multiplier(probabilities: Array, costs: Array, divergences: Array, budget: float) -> float:

@@ -51,10 +51,8 @@ class Channel:
 
     def scores(self, rates: Array) -> Array:
         """Return each log-likelihood's derivative in the position, or 0 if there is no noise."""
-        sd = np.sqrt(self.noise.variance(rates))
-        return (self.responses - self.noise.mean(rates)[:, None]) / np.where(sd, sd, np.inf)[
-            :, None
-        ]
+        sd = np.sqrt(self.noise.variance(rates))[:, None]
+        return (self.responses - self.noise.mean(rates)[:, None]) / np.where(sd, sd, np.inf)
 
     @cached_property
     def grid(self) -> tuple[Array, Rows]:

@@ -81,9 +81,10 @@ def _search_up_to(noise: Noise, limits: Limits, top: float, tol: float, bar: Pro
             "lower the limits or shorten the window."
         )
     tol = max(0.7 * tol - rounding(noise, low, top, 10), tol / 4, rounding(noise, low, top, 0))
-    positions, probabilities = lattice(noise, limits, top, spacing(tol))
-    if len(positions) > WIDE:
+    surely_wide = span(noise, low, top) > 10 * WIDE
+    if surely_wide or len((first := lattice(noise, limits, top, spacing(tol)))[0]) > WIDE:
         return search_wide(noise, limits, *lattice(noise, limits, top, spacing(tol / 3)), tol, bar)
+    positions, probabilities = first
     problem = Problem(Channel(noise, positions[0], positions[-1]), low, limits.mean_rate - low)
     start = Candidate(problem, positions, probabilities)
     # A small capacity is found to as many digits as a large one.

@@ -25,8 +25,10 @@ def lattice(noise: Noise, limits: Limits, top: float, step: float) -> tuple[Arra
     reach = extra.sum() + 0.55 + np.cumsum(np.repeat(edge, 2))
     count = 1 + int(np.searchsorted(reach, high - low))
     count += int(max(high - low - reach[-1], 0) / step)
-    depth = np.minimum(np.minimum(np.arange(count), np.arange(count)[::-1]), len(edge) - 1)
-    gaps, give = edge[depth], np.minimum(depth + 1.0, 12) ** 3
+    near = np.arange(min((count + 1) // 2, len(edge)))
+    gaps, give = np.full(count, edge[-1]), np.full(count, 12.0**3)
+    gaps[near] = gaps[-1 - near] = edge[near]
+    give[near] = give[-1 - near] = np.minimum(near + 1.0, 12) ** 3
     gaps[0] += extra[0]
     gaps[-1] += extra[1]
     gaps += (high - low - gaps.sum()) * give / give.sum()
