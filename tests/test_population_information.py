@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import infomax as im
 from infomax.stimuli import Discrete, Gaussian, Independent, Mixture
@@ -231,6 +231,30 @@ def test_samples_on_a_curve_are_not_taken_for_a_density():
     ring = np.column_stack([np.cos(angle), np.sin(angle)])
     info = im.information(im.Encoder(np.eye(2), "linear", noise=1e-5), ring)
     assert_holds(info, np.log(2 * np.pi / np.sqrt(2 * np.pi * np.e * 1e-10)), np.inf)
+    assert info.bits == pytest.approx((info.lower + info.upper) / 2, abs=1)
+    assert "does not fit" in repr(info)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slowly_drifting_stimulus_counts_as_fewer_samples(seed):
+    steps = np.random.default_rng(seed).normal(size=(5200, 3))
+    x = signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], steps, axis=0)[200:]
+    info = im.information(im.Encoder(np.eye(3), "linear", noise=0.5), x)
+    assert info.lower < 1.5 * np.log2(5) < info.upper
+    assert info.bits == pytest.approx(1.5 * np.log2(5), abs=0.5)
+
+
+@pytest.mark.parametrize("upstream", [0, 0.002])
+def test_a_narrow_feature_of_a_function_is_found(upstream):
+    def spike(u):
+        return np.exp(-(((u - 0.777) / 0.001) ** 2))
+
+    law = stats.uniform(0.5, 0.5) if upstream else stats.norm()
+    pair = im.Encoder([[1], [1]], spike, noise=0.1 * 2**0.5, input_noise=upstream)
+    alone = im.Encoder(1000, lambda u: np.exp(-(u**2)), bias=-777, noise=0.1, input_noise=upstream)
+    info, truth = im.information(pair, law), im.information(alone, law).bits
+    assert info.lower < truth < info.upper < truth + 0.01
+    assert truth > 0.004
 
 
 @pytest.mark.parametrize("input_noise", [0, 0.1])
@@ -241,6 +265,7 @@ def test_samples_in_many_dimensions_give_wide_bounds_and_say_why(input_noise):
     assert_holds(info, truth, truth)
     assert 9 < info.lower < np.log2(1000)
     assert info.upper * LN2 < truth + 0.6
+    assert info.nats == pytest.approx(truth, abs=0.5)
     assert "1,000 samples cannot show" in repr(info)
 
 

@@ -6,7 +6,7 @@
 - `_quadrature` and `_sobol` lay `_nodes` over the stimulus; a `_channel` sums over the neurons'
   `_outcomes`, or simulates them.
 - `_bounds` runs `_trials`, and estimates each response's probability with `_particles`, guided
-  by `_propagation` over the posterior's `_factors`.
+  by `_propagation` over the posterior's `_factors`; `_controls` narrow the error.
 - `_samples` bounds it from samples alone, with `_contrast` and a fitted `_mixture`.
 """
 

@@ -7,10 +7,11 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.results import LN2
+from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Divergences, Estimate, Goal, mean_and_margin, tighter
 from ._likelihood import blocks
-from ._trials import Controls, Experiment, Sketch, Trials, against, blend, controlled, tamed
+from ._trials import Experiment, Sketch, Trials, against, blend
 
 _PARTICLES = (16, 64, 256, 1024, 4096)
 _FEWEST_TRIALS = 64
@@ -124,9 +125,8 @@ class _Runner:
         (*_, support), (plain_low, plain_high, _) = (
             against(experiment.encoder, experiment.blur(bank), trials) for bank in banks
         )
-        least = np.array(
-            [[1e-4], [0.02], [0.5]]
-        )  # The larger ones pay if the particles often fail.
+        # The larger of these least weights pay if the particles often fail.
+        least = np.array([[1e-4], [0.02], [0.5]])
         weight = np.maximum((support - 2) / (support + 5 * particles), least)
         low, high = blend(low, plain_low, weight), -blend(-high, -plain_high, weight)
         best = np.argmin(np.mean(high - low, axis=1))

@@ -19,7 +19,7 @@ from ._likelihood import is_correlated
 from ._linear import closed_form
 from ._nodes import TooFineError
 from ._quadrature import on_line, on_points
-from ._samples import MOST_SAMPLES, from_samples
+from ._samples import MOST_SAMPLES, Bound, from_samples
 from ._sobol import on_plane, over_patterns
 
 _BEYOND_SIMULATION = 0.003  # An error, in nats, on which Monte Carlo will not improve.
@@ -48,15 +48,22 @@ def along_one_filter(encoder: Encoder, stimulus: Stimulus) -> tuple[Encoder, Sti
 def distinct_draws(stimulus: Stimulus, most: int, rng: np.random.Generator) -> Array:
     """Draw up to `most` independent values: fewer, if the stimulus rests on too few samples."""
     parts = [(1.0, stimulus)] if isinstance(stimulus, Samples) else stimulus.parts()
-    given = [len(part.values) / share for share, part in parts if isinstance(part, Samples)]
+    rows = [_thinned(part) if isinstance(part, Samples) else None for _, part in parts]
+    given = [len(x) / share for x, (share, _) in zip(rows, parts, strict=True) if x is not None]
     counts = rng.multinomial(int(min([most, *given])), [share for share, _ in parts])
     drawn = [
-        rng.choice(part.values, min(count, len(part.values)), replace=False)
-        if isinstance(part, Samples)
-        else part.sample(int(count), rng)
-        for (_, part), count in zip(parts, counts, strict=True)
+        part.sample(int(count), rng)
+        if x is None
+        else rng.choice(x, min(count, len(x)), replace=False)
+        for (_, part), x, count in zip(parts, rows, counts, strict=True)
     ]
     return np.vstack(drawn)
+
+
+def _thinned(samples: Samples) -> Array:
+    """Return rows so far apart that no sample has a near twin merely by following it."""
+    step = min(int(samples.correlation_time), len(samples.values) // 20)
+    return samples.values[:: max(step, 1)]
 
 
 def estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
@@ -107,9 +114,13 @@ def _rules(
     return [partial(rule, encoder, parts, goal) for rule in (over_patterns, on_plane)[: 1 + flat]]
 
 
-def _summed_informations(encoder: Encoder, stimulus: Stimulus) -> float:
+def _summed_informations(encoder: Encoder, stimulus: Stimulus) -> Bound:
     """Return an upper bound, which is finite where the neurons share no noise."""
     if encoder.input_noise.any() or is_correlated(encoder.noise):
-        return np.inf
-    each = (neuron_information(encoder.neuron(i), stimulus, None) for i in range(encoder.n_neurons))
-    return LN2 * sum(own.upper if own else np.inf for own in each)
+        return Bound(np.inf, 0)
+    bits = upper = 0.0
+    for index in range(encoder.n_neurons):
+        if not (own := neuron_information(encoder.neuron(index), stimulus, None)):
+            return Bound(np.inf, 0)
+        bits, upper = bits + own.bits, upper + own.upper
+    return Bound(LN2 * bits, LN2 * (upper - bits))

@@ -31,6 +31,11 @@ def upstream_noise(encoder: Encoder) -> Array:
     return fewest_columns(np.hstack([shared, np.diag(encoder.drive_noise)]))
 
 
+def jittered(drive: Array, noise: Array, rng: np.random.Generator) -> Array:
+    """Add a draw of the `upstream_noise` to each row."""
+    return drive + rng.standard_normal((len(drive), noise.shape[1])) @ noise.T
+
+
 @dataclass(frozen=True, eq=False)
 class Drives:
     """u = `centre` + `mixing` @ `sources` + `factor` @ a standard normal vector.

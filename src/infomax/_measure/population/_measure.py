@@ -15,7 +15,7 @@ from ...tuning import Function
 from ..neuron.measure import ceiling, falling_short
 from ..neuron.sampled import sampling_error
 from ._choice import along_one_filter, distinct_draws, estimate
-from ._drives import upstream_noise
+from ._drives import jittered, upstream_noise
 from ._estimate import Divergences, Estimate, Goal
 from ._likelihood import blocks, positions, rates
 from ._nodes import drives_at
@@ -60,12 +60,7 @@ def population_information(
 
 
 def _noisy_drives(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
-    noise = upstream_noise(encoder)
-    return (
-        x @ encoder.matrix.T
-        + encoder.bias
-        + rng.standard_normal((len(x), noise.shape[1])) @ noise.T
-    )
+    return jittered(x @ encoder.matrix.T + encoder.bias, upstream_noise(encoder), rng)
 
 
 @dataclass(frozen=True)
@@ -141,7 +136,8 @@ def _sampling_error(samples: Samples, each: Divergences) -> tuple[float, float]:
     listed = (p.values if isinstance(p, Discrete) else p.landmarks for _, p in samples.parts())
     # Miller's correction holds if the responses tell every value apart; otherwise it is less.
     bias = (sum(map(len, listed)) - 1) / (2 * count)
-    variance = each.weights @ (each.nats - mean) ** 2 / (count - 1) + bias / count
+    scatter = samples.correlation_time * each.weights @ (each.nats - mean) ** 2
+    variance = scatter / (count - 1) + bias / count
     return min(bias, np.expm1(min(mean, 50)) / (2 * count)), 1.96 * float(variance) ** 0.5 + bias
 
 

@@ -9,7 +9,9 @@ from scipy.special import ndtr, ndtri
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ...stimuli import Discrete, Stimulus
+from ...stimuli import Discrete, Gaussian, Stimulus
+from ...tuning import Curve
+from ..neuron.probe import probed
 from ._likelihood import positions, rates
 
 _REACH = 6.5  # Standard scores beyond this hold less than 1e-10 of the probability.
@@ -83,7 +85,8 @@ def _density_rule(
         rarity = np.minimum(ndtr(-np.minimum(np.abs(z[1:]), np.abs(z[:-1]))) * 1e6, 1)
         return fineness * np.maximum(change * rarity, np.diff(z))
 
-    corners, features = (np.empty(0),) * 2 if sd else _special_inputs(encoder)
+    marks = value(np.linspace(-_REACH, _REACH, 27))
+    corners, features = (np.empty(0),) * 2 if sd else _special_inputs(encoder, marks)
     start = np.concatenate([np.linspace(-_REACH, _REACH, 105), score(features)])
     fixed = score(np.append(corners, stimulus.landmarks[:_MOST_CORNERS]))
     z, weights = _gauss(_edges(start, fixed, lengths, encoder.n_neurons), order)
@@ -105,7 +108,8 @@ def blur(encoder: Encoder, x: Array, order: int, fineness: float = 1) -> tuple[A
         return fineness * _lengths(encoder, points) * is_near(points)
 
     lattice = 2 * sd * np.union1d(cells, cells + 1)
-    corners, features = (np.clip(p, lattice[0], lattice[-1]) for p in _special_inputs(encoder))
+    ends = lattice[[0, -1]]
+    corners, features = (np.clip(points, *ends) for points in _special_inputs(encoder, ends))
     start = np.append(2 * sd * np.add.outer(cells, [0.25, 0.5, 0.75]), features)
     edges = _edges(start, np.append(lattice, corners), lengths, encoder.n_neurons)
     noisy, weights = (part[np.repeat(is_near(edges), order)] for part in _gauss(edges, order))
@@ -115,15 +119,34 @@ def blur(encoder: Encoder, x: Array, order: int, fineness: float = 1) -> tuple[A
     return noisy, kernel / kernel.sum(axis=1, keepdims=True)
 
 
-def _special_inputs(encoder: Encoder) -> tuple[Array, Array]:
-    """Return the inputs at which a curve has a corner, and others that a search must not skip."""
+def _special_inputs(encoder: Encoder, marks: Array) -> tuple[Array, Array]:
+    """Return the inputs at which a curve has a corner, and others that a search must not skip.
+
+    A curve of unknown shape is probed between the inputs `marks`.
+    """
     corners, features = [np.empty(0)], [np.empty(0)]
     for index in np.flatnonzero(encoder.matrix[:, 0]):
         curve, weight, bias = encoder.curves[index], encoder.matrix[index, 0], encoder.bias[index]
+        turns = curve.turns
+        if turns is None:
+            turns = _narrow_features(curve, np.unique(weight * marks + bias))
+            corners.append((turns - bias) / weight)
         corners.append((curve.breaks - bias) / weight)
-        features.append((np.append(0, [] if curve.turns is None else curve.turns) - bias) / weight)
+        features.append((np.append(0, turns) - bias) / weight)
     sharp, others = np.unique(np.concatenate(corners)), np.concatenate(features)
     return (sharp, others) if len(sharp) <= _MOST_CORNERS else (sharp[:0], others)
+
+
+def _narrow_features(curve: Curve, marks: Array) -> Array:
+    """Return drives within and around any feature that is narrow beside the gaps of `marks`."""
+    marks = np.unique(np.interp(np.linspace(0, len(marks) - 1, 65), range(len(marks)), marks))
+    if len(marks) < 65:
+        return marks[:0]
+    everywhere = Gaussian(marks[32:33], np.ptp(marks) ** 2)
+    found = np.setdiff1d(probed(curve, everywhere, marks), marks)[::5]
+    gaps = np.diff(marks)[np.searchsorted(marks, found) - 1]
+    around = found + gaps * np.array([[-0.1], [-0.02], [-0.004], [0], [0.004], [0.02], [0.1]])
+    return around.ravel().clip(marks[0], marks[-1])
 
 
 def _lengths(encoder: Encoder, x: Array) -> Array:

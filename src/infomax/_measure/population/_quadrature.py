@@ -1,7 +1,6 @@
 """The information by quadrature over the stimulus. Each function may raise `TooFineError`."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -97,5 +96,5 @@ def simulated(
 
 
 def _estimate(value: float, error: float, channel: Channel, each: Divergences) -> Estimate:
-    estimate = Estimate(value, value, value, "quadrature", divergences=each)
-    return replace(estimate.widened(error), mean_rate=channel.mean_rate())
+    ends, rate = (value - error, value + error), channel.mean_rate()
+    return Estimate(value, *ends, "quadrature", divergences=each, mean_rate=rate)

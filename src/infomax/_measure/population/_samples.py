@@ -14,16 +14,19 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.results import LN2
 from ._contrast import contrast
+from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Estimate, Goal, mean_and_margin
+from ._likelihood import positions, rates
 from ._mixture import fit_mixture
-from ._trials import Controls, Experiment, Sketch, Trials, against, blend, controlled, tamed
+from ._trials import Experiment, Sketch, Trials, against, blend
 
 MOST_SAMPLES = 2**16
 _PARTICLES = 32
 _PILOT = 200
 _CONTRAST_SECONDS = 0.8
 _MOST_REPEATS = 16
+_COMPARED = 1000
 
 
 class Bound(NamedTuple):
@@ -35,7 +38,7 @@ def from_samples(
     encoder: Encoder,
     samples: Array,
     goal: Goal,
-    ceiling: Callable[[], float],
+    ceiling: Callable[[], Bound],
     log_density: Callable[[Array], Array] | None = None,
 ) -> Estimate:
     """Bound the information. `ceiling` gives a further upper bound, at some cost."""
@@ -57,21 +60,22 @@ def from_samples(
     if unsettled() and study.experiment.noise.size:
         terms = contrast(study.experiment, study.drive, _CONTRAST_SECONDS)
         lowers.append(Bound(*mean_and_margin(blend(terms, 0))))
-    smooth = None
+    smooth, belied = None, 0.0
     if unsettled() and len(x) >= 8:
-        smooth, modelled = study.by_model(log_density)
+        smooth, modelled, belied = study.by_model(log_density)
         lowers += [smooth] if smooth else []
         uppers.append(modelled)
     low, high = best()
     if unsettled() and study.redundancy() < high.mean - low.mean + 0.1:
-        uppers.append(Bound(ceiling(), 0))
+        uppers.append(ceiling())
     low, high = best()
 
     value, notes = (low.mean + high.mean) / 2, []
     if low is smooth and not resolved and not log_density:
         value = low.mean  # The responses resolve all that the model misses.
     elif low is not smooth and high is not near[1]:
-        value = high.mean  # Here it is the lower bound that is loose.
+        # It is the lower bound that is loose, unless the samples show the model to be wrong.
+        value = belied * value + (1 - belied) * high.mean
     lower, upper = sorted([low.mean - low.margin, high.mean + high.margin])
     if low is smooth and not log_density:
         notes.append("The lower bound takes the density to be smooth between the samples.")
@@ -80,8 +84,13 @@ def from_samples(
             "The bounds are as far apart as the stimulus is from a mixture of Gaussians."
             if low is smooth
             else f"The bounds are wide because {len(x):,} samples cannot show more than "
-            f"{np.log2(len(x)):.1f} bits, and settle only values well below that. The estimate and "
-            "the upper bound come from a model, and may be far too high."
+            f"{np.log2(len(x)):.1f} bits, and settle only values well below that. "
+            "Quote the bounds: "
+            + (
+                "the upper one comes from a model that does not fit the samples."
+                if belied
+                else "the estimate comes from a model, and may be far too high."
+            )
         )
     value = float(np.clip(value if np.isfinite(value) else low.mean, lower, upper))
     return Estimate(value, lower, upper, "monte-carlo", high.mean - low.mean, tuple(notes))
@@ -147,11 +156,13 @@ class _Study:
         # A sample so far out that no other explains it may not have been among the trials.
         return lower, Bound(upper.mean, upper.margin + 3 / (rows[-1] + 1))
 
-    def by_model(self, log_density: Callable[[Array], Array] | None) -> tuple[Bound | None, Bound]:
+    def by_model(
+        self, log_density: Callable[[Array], Array] | None
+    ) -> tuple[Bound | None, Bound, float]:
         """Fit a Gaussian mixture q to half of the samples, and take p(n) from it for the rest.
 
         That overstates the information by at most KL(p(x) ‖ q(x)), which gives a lower bound too
-        where the density is known, or in up to two dimensions.
+        where the density is known, or in up to two dimensions. The last value is `_belied`.
         """
         experiment, rng, held = self.experiment, self.goal.rng, len(self.drive) // 2
         white, centre, to_drives, log_volume = self._whiten(held, log_density is not None)
@@ -162,6 +173,7 @@ class _Study:
         ]
         count = 256 + 8 * self._encoder.n_neurons
         sketches = [Sketch(experiment, draw([part], count, rng).drive) for part in parts]
+        belied = self._belied(parts, min(held, _COMPARED))
         parts = [part.blurred(experiment.noise) for part in parts]
         belonging, log_model = model.posterior(white[:held])
         misfit = None
@@ -184,9 +196,21 @@ class _Study:
         average = self._averager(rows, trials, log_model)
         upper = average(given_high - max(blends, key=np.mean))
         if misfit is None:
-            return None, upper
+            return None, upper, belied
         lower = average(blend(given_low - high, 0))
-        return Bound(lower.mean - misfit.mean, float(np.hypot(lower.margin, misfit.margin))), upper
+        lower = Bound(lower.mean - misfit.mean, float(np.hypot(lower.margin, misfit.margin)))
+        return lower, upper, belied
+
+    def _belied(self, parts: list[Drives], count: int) -> float:
+        """Return how well, from 0 to 1, a response's nearest neighbour tells samples from model."""
+        experiment, rng = self.experiment, self.goal.rng
+        drive = experiment.blur(np.vstack([self.drive[:count], draw(parts, count, rng).drive]))
+        at = positions(self._encoder.noise, rates(self._encoder, drive))
+        at += rng.standard_normal(at.shape) - np.median(at, axis=0)
+        closeness = at @ at.T - np.vecdot(at, at) / 2
+        np.fill_diagonal(closeness, -np.inf)
+        alike = np.mean((closeness.argmax(axis=1) < count) == (np.arange(2 * count) < count))
+        return float(np.clip(4 * (alike - 0.5 - 1.5 / np.sqrt(count)), 0, 1))
 
     def _whiten(self, held: int, whole: bool) -> tuple[Array, Array, Array, float]:
         """Return white coordinates of the drives (or the `whole` stimulus), and the way back.
