@@ -108,6 +108,15 @@ def test_no_random_curve_beats_the_value_plus_the_gap(stimulus, noise, arguments
         assert im.information(rival, stimulus).bits <= best.information.bits + best.gap
 
 
+@pytest.mark.parametrize("mean_rate", [None, 4])
+@pytest.mark.parametrize("count", [100, 500])
+def test_a_staircase_fitted_to_samples_never_passes_the_capacity(count, mean_rate):
+    x, limits = np.random.default_rng(count).normal(size=count), {"mean_rate": mean_rate}
+    best = im.optimal_tuning(x, "poisson", max_rate=30, **limits)
+    assert best.information.bits <= im.capacity("poisson", max_rate=30, **limits).upper + 1e-7
+    assert best.information.lower < im.information(best.encoder, NORMAL).bits
+
+
 def test_a_bump_wins_on_a_discrete_stimulus():
     rising = im.optimal_tuning(THREE, 1, max_rate=2)
     bump = im.optimal_tuning(THREE, 1, max_rate=2, monotone=False)

@@ -56,10 +56,9 @@ def _build(text: str, option: str, kinds: Mapping[str, Any], **keywords: float) 
     if kind is None:
         raise im.InputError(f"Unknown {option} {name!r}; choose from {', '.join(kinds)}.")
     values = numbers(parameters, option)
+    arguments = [values] if kind is im.tuning.Polynomial else values
     try:
-        return (
-            kind(values, **keywords) if kind is im.tuning.Polynomial else kind(*values, **keywords)
-        )
+        return kind(*arguments, **keywords)
     except TypeError:
         wanted = ",".join(f.name.upper() for f in dataclasses.fields(kind) if not f.kw_only)
         usage = f"{name}:{wanted}" if wanted else name

@@ -46,8 +46,8 @@ def _fit(
     """Return the model, and the response per spike if the responses were read as rates."""
     step = count_step(n) if noise is None else 1.0
     if step != 1:
-        counts = np.round(n / step)
-        model = fit_model(x, counts, kinds_for(None, counts), block, rng, bar, window=1 / step)
+        counts, window = np.round(n / step), float(f"{1 / step:.4g}")
+        model = fit_model(x, counts, kinds_for(None, counts), block, rng, bar, window)
         if isinstance(model.noise, Counts):
             return model, step
         noise = "gaussian"

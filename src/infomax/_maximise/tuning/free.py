@@ -63,9 +63,8 @@ def _joined(cells: Cells, rates: Array, closest: float) -> Array:
     starts = gaps > closest * min(task.width, 1)
     group = np.empty(len(rates), dtype=int)
     group[order] = starts.cumsum() - 1
-    least = rates[order][starts][
-        group
-    ]  # Counting from here leaves equal rates exactly as they are.
+    # Counting from the least leaves equal rates exactly as they are.
+    least = rates[order][starts][group]
     above = np.bincount(group, cells.mass * (rates - least)) / np.bincount(group, cells.mass)
     return least + above[group]
 

@@ -20,11 +20,8 @@ def smooth(task: Task, max_slope: float | None) -> Found:
     """Return the best spline found whose slope lies between 0 and `max_slope`."""
     from scipy.optimize import minimize
 
-    low, rate, knots = (
-        task.limits.min_rate,
-        equalizing(task),
-        _knots(task, even=24 if max_slope else 0),
-    )
+    low, rate = task.limits.min_rate, equalizing(task)
+    knots = _knots(task, even=24 if max_slope else 0)
     cells = Cells.of(task, task.noisy_law, task.blur())
     score = Score(task, cells)
     reach = task.top - low

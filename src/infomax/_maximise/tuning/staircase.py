@@ -49,10 +49,8 @@ def binary(task: Task) -> Found:
     cuts = atoms(law)[0][:-1] if is_discrete(law) else cuts_of(law, 48)
     for count in (16, *[7] * 20):  # Scan, then scan again around the best.
         picks = np.unique(np.linspace(0, len(cuts) - 1, count).round().astype(int))
-        best, finest = (
-            int(np.argmin([loss(float(cuts[i])) for i in picks])),
-            len(picks) == len(cuts),
-        )
+        best = int(np.argmin([loss(float(cuts[i])) for i in picks]))
+        finest = len(picks) == len(cuts)
         cuts = cuts[picks[max(best - 1, 0)] : picks[min(best + 1, len(picks) - 1)] + 1]
         if finest:
             break
