@@ -33,6 +33,12 @@ def test_every_command_has_examples(capsys):
         assert f"  infomax {name}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("about", "point"), [("mode", "0.38"), ("0.5", "0.5")])
+def test_info_expands_about_the_point_given(run, about, point):
+    result = run(f"info gamma:20,0,0.02 --noise 0.001 --method peaked --about {about}")
+    assert result["notes"] == [f"Expanded about x = {point}."]
+
+
 def test_info_meets_reference_values(run):
     result = run("info laplace:0,1 --weights 2 --tuning softplus --noise 0.2 --out o")
     assert result["bits"] * math.log(2) == pytest.approx(1.60801971577, abs=1e-7)

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, signal, stats
 
 import infomax as im
 from infomax.stimuli import Gaussian, Independent
@@ -261,3 +261,26 @@ def test_units_do_not_matter(unit, method):
 def test_what_the_formulas_do_not_cover_is_refused(encoder, stimulus, options, message):
     with pytest.raises(im.InputError, match=message):
         im.information(encoder, stimulus, method="peaked", **options)
+
+
+@pytest.mark.parametrize("curve", [lambda u: u + 5 * (u > 0.2), lambda u: np.clip(u, -3.4, 3.4)])
+def test_bounds_hold_where_an_own_function_jumps_or_is_rarely_flat(curve):
+    truth = 2 * im.information(im.Encoder(1, curve, noise=3e-3), stats.norm()).bits
+    pair = im.Encoder(np.eye(2), curve, noise=3e-3)
+    info = im.information(pair, stats.norm([0, 0]), method="small-noise")
+    assert info.lower <= truth <= info.upper
+
+
+def test_a_function_in_single_precision_has_a_slope():
+    single, double = (
+        im.information(im.Encoder(1, curve, noise=3e-3), stats.norm(0, 0.3), method="small-noise")
+        for curve in (lambda u: np.tanh(u.astype(np.float32)), "tanh")
+    )
+    assert single.bits == pytest.approx(double.bits, abs=1e-4)
+
+
+def test_correlated_samples_of_two_dimensions_show_less():
+    x = signal.lfilter([0.2], [1, -0.98], np.random.default_rng(0).normal(size=(2, 5000))).T
+    with pytest.warns(im.ApproximationWarning, match="too few"):
+        info = im.information(im.Encoder(np.eye(2), "linear", noise=1e-3), x, method="small-noise")
+    assert info.lower <= np.log2(0.04 / (1 - 0.98**2) / 1e-6) <= info.upper

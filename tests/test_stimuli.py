@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -119,3 +121,20 @@ def test_an_expectation_finds_a_jump_beside_an_edge():
 def test_bad_input(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_a_list_of_distributions_is_refused_with_the_two_things_it_may_mean():
+    with pytest.raises(InputError, match=r"Independent.*Mixture"):
+        stimuli.as_stimulus([stats.norm(), stats.laplace()])
+
+
+def test_far_tails_leak_no_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(as_stimulus(stats.beta(0.5, 2)).landmarks) > 10
+        assert Gaussian(0, 0.01).cdf(np.array([-1e308, 1e308])).tolist() == [0, 1]
+
+
+def test_independent_samples_are_not_called_correlated():
+    draws = np.random.default_rng(0).normal(size=(100, 600))
+    assert all(Samples(x).correlation_time == 1 for x in draws)

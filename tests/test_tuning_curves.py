@@ -79,10 +79,6 @@ def test_staircase_steps_at_its_thresholds():
     assert tuning.Staircase([], [3])(1.0) == 3
 
 
-def test_spanning_rescales():
-    assert tuning.Tanh().spanning(2, 10)([-50, 0, 50]).tolist() == [2, 6, 10]
-
-
 @pytest.mark.parametrize("gain", [1e-3, 1, 300])
 def test_differences_of_a_function_adapt_to_its_scale(gain):
     curve = tuning.Function(lambda u: np.tanh(gain * u))
@@ -107,7 +103,6 @@ def test_differences_near_a_kink_and_the_edge_of_the_domain():
         (lambda: tuning.Logistic(amplitude=np.nan), "NaN"),
         (lambda: tuning.Function(lambda u: max(u, 0))(DRIVES), "numpy.vectorize"),
         (lambda: tuning.Function(np.sqrt)(DRIVES), "NaN at drive"),
-        (lambda: tuning.Softplus().spanning(0, 1), "no finite range"),
     ],
 )
 def test_bad_curves_name_the_cause(make, cause):

@@ -1,5 +1,6 @@
 """Stimuli with a formula for their distribution."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,9 @@ _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
 def scipy_call(distribution: Any, method: str, *args: Any) -> Array:
     """Call a frozen distribution's method, or its counterpart in SciPy's newer interface."""
     name = method if hasattr(distribution, method) else _NEWER_NAMES[method]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        # Far quantiles may be rough. They only place panels, whose masses come from `cdf`.
+        warnings.filterwarnings("ignore", "Error in function boost", RuntimeWarning)
         return np.asarray(getattr(distribution, name)(*args), dtype=float)
 
 
@@ -119,9 +122,11 @@ class Gaussian(Stimulus):
         self._require_scalar()
         return float(np.sqrt(self.covariance[0, 0]))
 
+    @np.errstate(over="ignore")
     def cdf(self, x: Array) -> Array:
         return ndtr((x - self.mean[0]) / self._sd) if self._sd else 1.0 * (x >= self.mean[0])
 
+    @np.errstate(over="ignore")
     def sf(self, x: Array) -> Array:
         return ndtr((self.mean[0] - x) / self._sd) if self._sd else 1.0 * (x < self.mean[0])
 

@@ -10,7 +10,7 @@ _BLOCKS = 512
 
 def grid_step(values: Array) -> float | None:
     """Return the step of an even grid that holds all these sorted, distinct values, if any."""
-    if not 4 <= len(values) <= _MOST_STEPS:  # Fewer would lie on some fine grid by chance.
+    if not 10 <= len(values) <= _MOST_STEPS:  # Fewer would lie on some fine grid by chance.
         return None
     gaps, span = np.sort(np.diff(values)), values[-1] - values[0]
     # The least gap is a whole number of steps. Try each number on the next few gaps, then on all.
@@ -19,7 +19,7 @@ def grid_step(values: Array) -> float | None:
     for count in tried[(np.abs(ratios - np.round(ratios)) < 0.02).all(axis=0)][:20]:
         step = span / np.round(gaps / gaps[0] * count).sum()
         places = (values - values[0]) / step
-        if np.abs(places - np.round(places)).max() < (0.02 if len(values) > 9 else 1e-6):
+        if np.abs(places - np.round(places)).max() < 0.02:
             return float(step)
     return None
 
@@ -40,10 +40,10 @@ def correlation_time(x: Array) -> float:
         if not 0 < share < 1:
             continue
         products = np.correlate(shares - share, shares - share, "full")[count - 1 :] / count
-        lags = np.argmax(products <= 0)  # Beyond the first that is not positive, they are noise.
-        time = (2 * products[:lags].sum() - products[0]) * size / (share * (1 - share))
-        if time > 1 + 12 / np.sqrt(count):  # More than chance would give.
+        times = (2 * np.cumsum(products) - products[0]) * size / (share * (1 - share))
+        if times[1] > 1 + 12 / np.sqrt(count):  # More than chance would give.
+            lags = np.argmax(products <= 0)  # From here on, the products are noise.
             if lags > count / 5:
                 return 1.0
-            longest = max(longest, time)
+            longest = max(longest, times[lags - 1])
     return float(longest)

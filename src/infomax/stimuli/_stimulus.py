@@ -65,11 +65,11 @@ class Stimulus(Frozen):
         raise self._not_scalar()
 
     def ppf(self, q: Array) -> Array:
-        """Return the least x with `cdf`(x) ≥ q."""
+        """Return the least x with P(X ≤ x) ≥ q."""
         raise self._not_scalar()
 
     def isf(self, q: Array) -> Array:
-        """Return the least x with `sf`(x) ≤ q."""
+        """Return the least x with P(X > x) ≤ q."""
         return self.ppf(1 - np.asarray(q))
 
     @cached_property

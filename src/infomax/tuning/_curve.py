@@ -1,7 +1,7 @@
 """What every tuning curve provides."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class Curve(Frozen):
         raise NotImplementedError
 
     def log_shape_slope(self, u: Array) -> Array:
-        """Return log|shape′|. Curves whose slope underflows in their tails override this."""
+        """Return `log|shape′|`. Curves whose slope underflows in their tails override this."""
         return np.log(np.abs(self.shape(u, 1)))
 
     @property
@@ -73,7 +73,7 @@ class Curve(Frozen):
         return value + self.baseline if order == 0 and self.baseline else value
 
     def log_slope(self, u: ArrayLike) -> Array:
-        """Return log|f′(u)|, which stays finite far into a saturating tail."""
+        """Return `log|f′(u)|`, which stays finite far into a saturating tail."""
         with np.errstate(divide="ignore"):
             return np.log(abs(self.amplitude)) + self.log_shape_slope(np.asarray(u, dtype=float))
 
@@ -84,14 +84,6 @@ class Curve(Frozen):
             return self.baseline, self.baseline
         low, high = sorted(self.baseline + self.amplitude * end for end in self.shape_range)
         return low, high
-
-    def spanning(self, low: float, high: float) -> Self:
-        """Return this bounded curve, rescaled so that its rates run from `low` to `high`."""
-        bottom, top = self.shape_range
-        if not 0 < top - bottom < np.inf:
-            raise InputError(f"{type(self).__name__} has no finite range to rescale.")
-        amplitude = (high - low) / (top - bottom)
-        return replace(self, amplitude=amplitude, baseline=low - amplitude * bottom)
 
     def __repr__(self) -> str:
         def show(value: object) -> str:

@@ -55,7 +55,7 @@ class Function(Curve):
     def shape(self, u: Array, order: int) -> Array:
         if order > len(self.derivatives):
             return self._differentiate(u.ravel(), order).reshape(u.shape)
-        value = self._evaluate(u, order)
+        value = self._evaluate(u, order).astype(float)
         if np.isnan(value).any():
             raise InputError(
                 f"The tuning function gives NaN at drive {u[np.isnan(value)][0]:g}; "
@@ -69,7 +69,7 @@ class Function(Curve):
             with np.errstate(all="ignore"):  # 1 / (1 + exp(−u)) overflows to the right answer.
                 value = function(u.flatten())  # A copy, in case the function writes to it.
             value = checks.numeric(value, "The result")
-            return np.broadcast_to(value, u.size).astype(float).reshape(u.shape)
+            return np.broadcast_to(value, u.size).reshape(u.shape)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The tuning function must map an array of drives to as many rates ({error}); "
@@ -89,7 +89,8 @@ class Function(Curve):
             step = relative_step * np.maximum(np.abs(at), 1)
             values = self._evaluate(at + step * offsets[:, None], 0)
             estimate = weights @ values / step**order
-            rounding = 4e-16 * (np.abs(weights) @ np.abs(values)) / step**order
+            unit = 2e-7 if values.dtype == np.float32 else 4e-16
+            rounding = unit * (np.abs(weights) @ np.abs(values)) / step**order
             error = np.abs(estimate - last[active]) + rounding
             better = error < least[active]
             best[active[better]], least[active[better]] = estimate[better], error[better]

@@ -37,8 +37,9 @@ def approximate(
         sampling += noise.error
         failed += [] if noise.holds else ["fisher"]
 
-    # Exact values are cheap for one drive, and the only sound guide where a curve turns.
-    exact = layer.rank == 1 or layer.turns
+    # Exact values are cheap for one drive, and the only sound guide unless the curves are
+    # smooth and monotone.
+    exact = layer.rank == 1 or layer.turns or layer.rough
     if exact:
         lower, upper = exact_bounds(encoder, stimulus, rng)
         missed = max(lower - leading - added, leading + added - upper)

@@ -11,6 +11,7 @@ from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ...stimuli import Gaussian, Independent, Samples, Stimulus
 from ..neuron.average import expectation, quadrature_rule
+from ..neuron.probe import is_rough
 from ._folding import monotone_pieces
 from ._geometry import Surface
 from ._samples import sample_entropy, smooth_density
@@ -122,6 +123,16 @@ class Layer:
         """Whether any curve changes direction among the drives that it receives."""
         return any(len(ends) > 2 for ends in self.pieces)
 
+    @property
+    def rough(self) -> bool:
+        """Whether any curve has a kink, a jump or a narrow feature among its drives."""
+        pairs = zip(self.encoder.curves, self.pieces, strict=True)
+        return any(
+            is_rough(curve, ends[0], ends[-1])
+            for curve, ends in pairs
+            if curve.turns is None or len(curve.breaks)
+        )
+
     def _kinks(self, neuron: int) -> Array:
         """Return the drives at which a neuron's curve turns or is not smooth."""
         return np.append(self.encoder.curves[neuron].breaks, self.pieces[neuron][1:-1])
@@ -211,7 +222,9 @@ class Layer:
         if isinstance(law, Gaussian):
             return np.linalg.slogdet(law.factor * np.sqrt(2 * np.pi * np.e))[1], 0.0
         if isinstance(law, Samples):
-            value, error = sample_entropy(law.values, self.rng)
+            # Neighbours in a correlated series are close for a reason other than the density.
+            stride = min(round(law.correlation_time), len(law.values) // (20 * self.rank))
+            value, error = sample_entropy(law.values[::stride], self.rng)
             if np.isinf(value):
                 raise _no_density()
             return value, error

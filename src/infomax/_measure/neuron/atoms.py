@@ -30,7 +30,7 @@ def condensed(atoms: Atoms, channel: Channel) -> Atoms:
     cells = np.stack([group, np.floor(position / _CELL), octave])
     start = np.flatnonzero(np.diff(cells, prepend=np.nan).any(axis=0))
     size = np.diff(start, append=len(position))
-    crowd = size > 3 * ORDER
+    crowd = size > 1.5 * ORDER
     if not crowd.any():
         return Atoms(position, mass, group)
 

@@ -21,11 +21,21 @@ def probed(function: Callable[[Array], Array], law: Stimulus, marks: Array) -> A
     # The function need not be defined where the stimulus never is, nor at its very ends.
     used = np.diff(law.cdf(edges)) > 1e-11
     used &= np.diff(edges) > _POINTS * EPS * np.abs(edges[1:])
-    count = _WINDOW * max(_POINTS // (_WINDOW * max(used.sum(), 1)), 1)
+    return np.union1d(edges, _features(function, edges[:-1][used], np.diff(edges)[used]))
+
+
+def is_rough(function: Callable[[Array], Array], low: float, high: float) -> bool:
+    """Return whether a function has a kink, a jump or a narrow feature from `low` to `high`."""
+    return bool(_features(function, np.array([low]), np.array([high - low])).size)
+
+
+def _features(function: Callable[[Array], Array], low: Array, width: Array) -> Array:
+    """Return points around each place where the function is far rougher than it is nearby."""
+    count = _WINDOW * max(_POINTS // (_WINDOW * max(len(low), 1)), 1)
     places = (np.arange(count + 4) + 0.5) / (count + 4)
     found, sizes = [], []
-    for rows in np.array_split(np.flatnonzero(used), 8):  # So that the work stays in cache.
-        x = edges[rows, None] + (edges[rows + 1] - edges[rows])[:, None] * places
+    for rows in np.array_split(np.arange(len(low)), 8):  # So that the work stays in cache.
+        x = low[rows, None] + width[rows, None] * places
         with np.errstate(over="ignore", invalid="ignore"):
             values = function(x) if x.size else x
             rough = np.abs(np.diff(values, 4)).reshape(-1, _WINDOW)
@@ -34,5 +44,4 @@ def probed(function: Callable[[Array], Array], law: Stimulus, marks: Array) -> A
         row, column = np.divmod(odd * _WINDOW + rough[odd].argmax(axis=1), count)
         found.append(x[row[:, None], column[:, None] + np.arange(5)].ravel())
         sizes.append(np.repeat(peak[odd], 5))
-    largest = np.argsort(-np.concatenate(sizes))[:_MOST_EDGES]
-    return np.union1d(edges, np.concatenate(found)[largest])
+    return np.concatenate(found)[np.argsort(-np.concatenate(sizes))[:_MOST_EDGES]]

@@ -47,7 +47,7 @@ def sampling_error(
         if isinstance(part, Discrete):
             # Values seen once stand for others that were not seen.
             once = np.isclose(share * count * part.probabilities, 1)
-            ends += 1.5 * resolved @ once[1:]
+            ends += 1.5 * float(resolved @ once[1:])
         else:
             # Each cluster of a histogram lacks the tails beyond its samples, a small one most.
             sizes = np.diff(part.cdf(marks)) * share * count
