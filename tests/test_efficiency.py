@@ -155,6 +155,19 @@ def test_a_wild_response_is_left_out(noise, wild):
     assert result.ratio == pytest.approx(clean.ratio, abs=0.02)
 
 
+def test_the_few_responses_of_a_narrowly_tuned_neuron_are_kept():
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.repeat(np.arange(24.0), 3))
+    counts = rng.poisson(1 + 60 * (x == 10))
+    assert im.efficiency(x, counts).mean_rate == pytest.approx(counts.mean())
+
+
+def test_trials_that_the_fit_puts_on_the_wrong_side_of_a_step_are_kept():
+    step = im.Encoder(FILTER, im.tuning.Staircase([0.3], [0, 1]), noise=0.02)
+    for seed in range(3):
+        assert not any("left out" in n for n in im.efficiency(*record(step, 2000, seed)).notes)
+
+
 def test_a_huge_response_to_the_strongest_stimulus_is_kept():
     x = np.append(np.random.default_rng(0).normal(size=999), 5.5)
     assert not im.efficiency(x, np.random.default_rng(1).poisson(np.exp(x))).notes

@@ -69,17 +69,17 @@ def _wild(model: Model, x: Array, n: Array, left_out: Array) -> Array:
     rates = n / noise.mean(np.ones(1))
     position = noise.stabilise(np.maximum(rates, noise.rate_range[0]))
     drive = x @ model.weights
-    fitted = np.flatnonzero(~left_out)[np.argsort(drive[~left_out], kind="stable")]
-    rank = np.searchsorted(drive[fitted], drive)
-    rank[fitted] = np.arange(len(fitted))
-    first = np.clip(rank - _NEIGHBOURS // 2, 0, len(fitted) - _NEIGHBOURS - 1)
+    order = np.argsort(drive, kind="stable")
+    first = np.clip(np.argsort(order) - _NEIGHBOURS // 2, 0, len(n) - _NEIGHBOURS - 1)
     low, high = np.full(len(n), np.inf), np.full(len(n), -np.inf)
     for offset in range(_NEIGHBOURS + 1):
-        other = fitted[first + offset]
+        other = order[first + offset]
         theirs = np.where(other == np.arange(len(n)), np.nan, position[other])
         low, high = np.fmin(low, theirs), np.fmax(high, theirs)
     far = np.maximum(position - high, low - position) > _WILD
-    at_edge = (drive < drive[fitted[_EDGE]]) | (drive > drive[fitted[-1 - _EDGE]])
+    # A response that is ordinary elsewhere on the curve more likely shows an error in the drive.
+    far &= (position > position[~far].max() + 2) | (position < position[~far].min() - 2)
+    at_edge = (drive < drive[order[_EDGE]]) | (drive > drive[order[-1 - _EDGE]])
     # No curve rises a hundredfold past its last trial, and no count is negative.
     absurd = np.abs(n - np.median(n)) > 100 * np.ptp(n[~left_out])
     return (far & ~at_edge) | absurd | (rates < noise.rate_range[0])
