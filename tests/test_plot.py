@@ -56,3 +56,12 @@ def test_filters_are_tiled_and_mosaics_count_polarities(ax):
     assert [text.get_text() for text in legend.texts] == ["2 ON", "1 OFF"]
     with pytest.raises(im.InputError, match="shape"):
         im.plot.filters(encoder, (3, 3), ax=ax)
+
+
+def test_efficiency_of_one_input_is_drawn_in_its_units(ax):
+    rng = np.random.default_rng(0)
+    degrees = rng.choice([0, 45, 90, 135], 2000)
+    im.plot.efficiency(im.efficiency(degrees, rng.poisson(8 - degrees / 20)), ax=ax)
+    x, counts = ax.lines[0].get_data()
+    assert sorted(x) == pytest.approx([0, 45, 90, 135], abs=1e-6)
+    assert counts == pytest.approx(8 - x / 20, abs=0.4)

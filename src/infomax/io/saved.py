@@ -80,7 +80,7 @@ def _type_named(name: str) -> type[Frozen] | None:
     if registry:
         found = _REGISTRIES.get(registry, {}).get(key)
     else:
-        found = getattr(infomax, key) if key in infomax.__all__ else None
+        found = getattr(infomax, key) if key[:1].isupper() and key in dir(infomax) else None
     return found if isinstance(found, type) and issubclass(found, Frozen) else None
 
 

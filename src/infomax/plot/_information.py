@@ -1,7 +1,7 @@
 """Pictures of amounts of information, and of the distributions behind them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -65,7 +65,8 @@ def capacity(result: "Capacity", *, ax: Axes | None = None) -> Axes:
 
 def density(result: "ResponseDensity", *, ax: Axes | None = None) -> Axes:
     """Draw the distribution of a neuron's response."""
-    ax, step = axes(ax), "mid" if result.discrete else None
+    ax = axes(ax)
+    step: Literal["mid"] | None = "mid" if result.discrete else None
     ax.fill_between(result.responses, result.density, step=step, color=BLUE, linewidth=0.5)
     if result.discrete:
         ax.set(xlabel="Count (spikes)", ylabel="Probability")

@@ -1,6 +1,6 @@
 """Pictures of tuning curves."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,7 +77,11 @@ def _steep_part(encoder: Encoder, gain: Array, offset: Array) -> tuple[float, fl
 def _histogram(ax: Axes, values: Array, low: float, high: float) -> None:
     """Shade the stimulus behind the curves, on no scale of its own."""
     levels, counts = np.unique(values, return_counts=True)
-    behind = {"color": GREY, "transform": ax.get_xaxis_transform(), "label": "Stimulus"}
+    behind: dict[str, Any] = {
+        "color": GREY,
+        "transform": ax.get_xaxis_transform(),
+        "label": "Stimulus",
+    }
     if len(levels) <= 300 and counts.mean() > 2:
         width = min(600 / len(levels), 6) / 2
         ax.vlines(levels, 0, 0.8 * counts / counts.max(), linewidth=width, **behind)
@@ -89,20 +93,23 @@ def _histogram(ax: Axes, values: Array, low: float, high: float) -> None:
 
 def efficiency(result: "Efficiency", *, ax: Axes | None = None) -> Axes:
     """Draw a neuron's mean responses, its fitted curve and the best curve within its limits."""
-    ax = axes(ax)
-    ax.errorbar(
-        result.drive, result.mean_response, result.response_error, fmt="k.", label="Recorded"
-    )
+    ax, fitted = axes(ax), result.encoder
+    offset, gain, name = 0.0, 1.0, "Drive (standard deviations)"
+    if fitted.n_inputs == 1 and fitted.matrix.any():
+        offset, gain, name = fitted.bias[0], fitted.matrix[0, 0], "Stimulus"
+    at = (result.drive - offset) / gain
+    ax.errorbar(at, result.mean_response, result.response_error, fmt="k.", label="Recorded")
     drive = np.linspace(*_bulk(result.drive), 1000)
     for source, colour, label in ((result, BLUE, "Fitted"), (result.optimum, ORANGE, "Best")):
         if source is not None:
             encoder = encoder_of(source)
-            ax.plot(drive, encoder.noise.mean(encoder.curves[0](drive)), color=colour, label=label)
+            mean = encoder.noise.mean(encoder.curves[0](drive))
+            ax.plot((drive - offset) / gain, mean, color=colour, label=label)
     title = f"{result.information.bits:.3f} bits"
     if result.ratio is not None and result.interval is not None:
         low, high = result.interval
         title += f", {result.ratio:.0%} of capacity ({low:.0%} to {high:.0%})"
     unit = "spikes" if isinstance(result.encoder.noise, Counts) else "units of the response"
-    ax.set(xlabel="Drive (standard deviations)", ylabel=f"Mean response ({unit})", title=title)
+    ax.set(xlabel=name, ylabel=f"Mean response ({unit})", title=title)
     ax.legend(frameon=False)
     return ax

@@ -55,7 +55,7 @@ def find_glitches(rows: Rows, skip: Array, bulk: Bulk) -> Array:
     views = bulk.white(witnesses), bulk.standard(witnesses)
     batches = np.split(suspects, range(_BATCH, len(suspects), _BATCH))
     some, many = np.hstack([_explained(batch, *views, bulk) for batch in batches])
-    signal = np.where(recurs, many, some)
+    signal: Array = np.where(recurs, many, some)
     # So does a discharge, whose lone samples tower over all else. Several patterns are sources.
     towering = signal & ~many & lone & (np.abs(standard[:, bulk.moving]).max(axis=1) > _NEAREST)
     if towering.sum() > _WITNESSES:

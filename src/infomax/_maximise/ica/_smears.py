@@ -23,7 +23,8 @@ def find_smears(x: Array, stride: int, length: int) -> Array:
         return np.zeros(len(x), bool)
     changes = np.diff(coarse, axis=0) / np.where(sizes > 0, sizes, 1)
     still = np.abs(changes) < 1e-12  # The filter's arithmetic adds errors to a constant.
-    held = _stretches.from_mask(still.all(axis=1) | still[:, still.mean(axis=0) < 0.5].any(axis=1))
+    stuck = still[:, still.mean(axis=0) < 0.5].any(axis=1)
+    held = _stretches.from_mask(np.logical_or(still.all(axis=1), stuck))
     held = held[held[:, 1] - held[:, 0] >= 2 * _WINDOW]
     places, radii = _jumps(changes)
     faults = stride * np.vstack([held, places[:, None] + [0, 2]])
