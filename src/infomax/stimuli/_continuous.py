@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from .._ground import checks
 from .._ground.checks import Array
 from .._ground.errors import InputError
+from .._ground.numerics import principal_axes
 from ._points import Discrete
 from ._stimulus import Stimulus
 
@@ -84,9 +85,8 @@ class Gaussian(Stimulus):
         """A `dimension` × rank matrix L for which x = mean + L × a standard normal vector."""
         scale = np.sqrt(np.diag(self.covariance))  # Judge the rank whatever the units.
         safe = np.where(scale > 0, scale, 1)
-        variances, axes = np.linalg.eigh(self.covariance / np.outer(safe, safe))
-        kept = variances > 1e-14 * len(scale) * variances[-1]
-        return scale[:, None] * axes[:, kept] * np.sqrt(variances[kept])
+        variances, axes = principal_axes(self.covariance / np.outer(safe, safe), 1e-14 * len(scale))
+        return scale[:, None] * axes * np.sqrt(variances)
 
     @property
     def has_density(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
+from ..._ground.numerics import principal_axes
 from ...noise import Noise
 from ._curves import Trials
 from ._sharpen import sharpened
@@ -38,11 +39,10 @@ class Windows:
         scaled = (x - mean) * inverse
         covariance = scaled.T @ scaled / len(x)
         sd = np.where(spans > 0, np.sqrt(np.diag(covariance)), 1)
-        variances, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
-        kept = variances > 1e-10 * variances[-1]
-        axes = axes[:, kept] / np.sqrt(variances[kept]) / sd[:, None]
+        variances, axes = principal_axes(covariance / np.outer(sd, sd), 1e-10)
+        axes = axes / np.sqrt(variances) / sd[:, None]
         axes *= np.sign(axes[np.argmax(spans > 0)] + 1e-300)  # A single input keeps its sign.
-        return cls(scaled @ axes, mean, axes * inverse[:, None], 1 / variances[kept])
+        return cls(scaled @ axes, mean, axes * inverse[:, None], 1 / variances)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,13 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._ground.checks import Array
+from ..._ground.numerics import normal_grid
 from ...tuning import Curve, Spline, Staircase
 from ..limits import Limits
 from ..tuning.family import Family
 
 TINY = 1e-150
+_NOISY, _NOISELESS = normal_grid(3.6, 13), normal_grid(0, 1)
 
 
 class Heights(NamedTuple):
@@ -72,8 +74,7 @@ class Shape:
 
     def mixture(self, parameters: Array, drive: Array, spread: Array, blur: float) -> Mixture:
         """Average over drive noise of deviation `spread`. Only steps need `blur`."""
-        offsets = np.linspace(-3.6, 3.6, 13) if spread.any() else np.zeros(1)
-        share = np.exp(-(offsets**2) / 2)
+        offsets, share = _NOISY if spread.any() else _NOISELESS
         noisy = drive[:, None] + np.outer(spread, offsets)[..., None]
         heights = self.heights(parameters, noisy.reshape(len(drive), -1))
 
@@ -82,9 +83,7 @@ class Shape:
             by_noisy = by_noisy.reshape(noisy.shape)
             return by_noisy.sum(axis=1), by_parameters, by_noisy.sum(axis=2) @ offsets
 
-        return Mixture(
-            share[None, :, None] / share.sum(), heights.height.reshape(noisy.shape), back
-        )
+        return Mixture(share[None, :, None], heights.height.reshape(noisy.shape), back)
 
 
 class Named(Shape):

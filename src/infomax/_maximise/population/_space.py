@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
+from ..._ground.numerics import principal_axes
 from ...stimuli import Gaussian, Samples, Stimulus
 
 
@@ -48,9 +49,8 @@ def white_space(centre: Array, covariance: Array, input_noise: Array) -> Space:
     total = covariance + np.diag(input_noise**2)
     scale = np.sqrt(np.diag(total))
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    variances, axes = np.linalg.eigh(total * np.outer(inverse, inverse))
-    kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1]
-    basis = inverse[:, None] * axes[:, kept] / np.sqrt(variances[kept])
+    variances, axes = principal_axes(total * np.outer(inverse, inverse), 1e-12)
+    basis = inverse[:, None] * axes[:, ::-1] / np.sqrt(variances[::-1])
     if input_noise.any():
         basis = basis @ np.linalg.eigh(basis.T * input_noise**2 @ basis)[1]
     basis = basis * np.where(basis.sum(axis=0) < 0, -1, 1)

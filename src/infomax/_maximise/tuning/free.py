@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
+from ..._ground.results import LN2
 from ..capacity import Capacity
 from .cells import Cells, Score
 from .equalizer import equalizer, equalizing
@@ -111,7 +112,7 @@ class _Search:
         for _, rates, _ in tried[: 1 + self.effort // 75]:
             for _ in range(6):
                 found = self.climb(rates, 1000)
-                bar.update(0, f"{found[0] / np.log(2):.6f} bits")
+                bar.update(0, f"{found[0] / LN2:.6f} bits")
                 if (rates := self.regroup(*found[:2])) is found[1]:
                     break
             settled.append(found)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
+from ..._ground.numerics import sobol
 from ...stimuli import Gaussian, Independent, Samples, Stimulus
 from ..neuron.average import expectation, quadrature_rule
 from ..neuron.probe import is_rough
@@ -173,10 +174,8 @@ class Layer:
         return points, weights / weights.sum()
 
     def _sobol(self, count: int) -> Array:
-        from scipy.stats.qmc import Sobol
-
-        engines = [Sobol(self.rank, rng=self.rng) for _ in range(_REPLICATES)]
-        return np.vstack([engine.random(count // _REPLICATES) for engine in engines]) + 2.0**-31
+        size = count // _REPLICATES
+        return np.vstack([sobol(size, self.rank, self.rng) for _ in range(_REPLICATES)])
 
     def mean(self, values: Array) -> tuple[float, float]:
         """Return the average of values at the `cloud`'s points, and its 95% sampling error."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.mixture import fit_mixture
 from ...stimuli import Gaussian, Mixture
-from ..population._mixture import fit_mixture
 
 _NEIGHBOURS = [3, 12]
 

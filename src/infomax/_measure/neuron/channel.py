@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.numerics import LOG_ROOT_2PI
 from ...noise import Counts, Gaussian, Noise
 
-_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _FAR = 1e6  # So many deviations from any limit of the rate, every noise is Gaussian to 1e-12.
 
 
@@ -65,7 +65,7 @@ class Channel:
 
     def log_kernel(self, at: Array, offset: Array) -> Array:
         """Return the log-density, per unit of position, of response `at` given `at + offset`."""
-        gaussian = -0.5 * offset * offset - _LOG_ROOT_2PI
+        gaussian = -0.5 * offset * offset - LOG_ROOT_2PI
         if self.additive:
             return gaussian
         exact = self.noise.log_likelihood(self.response(at), self.rate(at + offset))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import hermite_e
 
 from ..._ground.checks import Array
+from ..._ground.numerics import Z95, hermite_rule
 from ...noise import Counts
 from ...stimuli import Discrete, Samples, Stimulus
 from .exact import Neuron
 
 _PROBES = 100
-_NOISE, _NOISE_SHARES = hermite_e.hermegauss(7)
+_NOISE, _NOISE_SHARES = hermite_rule(7)
 _RESOLVED = 2 * np.sqrt(np.pi)  # The range, in noise deviations, that counts as one more value.
 
 
@@ -61,7 +61,7 @@ def sampling_error(
     bias, time = (freedom + ends) / (2 * count), samples.correlation_time
     unseen += (time - 1) * min(freedom, 2) / count
     deviation = np.sqrt(time * variance / (count - 1) + freedom / (2 * count**2) + unseen**2)
-    return float(bias), float(1.96 * deviation + bias / 2 + ends / (6 * count) + clumping)
+    return float(bias), float(Z95 * deviation + bias / 2 + ends / (6 * count) + clumping)
 
 
 def _resolved(distance: Array) -> Array:
@@ -105,7 +105,7 @@ def neuron_sampling_error(neuron: Neuron, samples: Samples) -> tuple[float, floa
     """Return `sampling_error` for samples of a neuron's drive."""
     channel = neuron.channel
     offsets = neuron.sd * _NOISE if neuron.sd else np.zeros(1)
-    shares = _NOISE_SHARES / _NOISE_SHARES.sum() if neuron.sd else np.ones(1)
+    shares = _NOISE_SHARES if neuron.sd else np.ones(1)
 
     def positions(x: Array) -> Array:
         return channel.position(channel.noise.checked(neuron.curve(x[:, None] + offsets)))

@@ -7,7 +7,7 @@
   `_outcomes`, or simulates them.
 - `_bounds` runs `_trials`, and estimates each response's probability with `_particles`, guided
   by `_propagation` over the posterior's `_factors`; `_controls` narrow the error.
-- `_samples` bounds it from samples alone, with `_contrast` and a fitted `_mixture`.
+- `_samples` bounds it from samples alone, with `_contrast` and a fitted mixture of Gaussians.
 """
 
 from ._channel import Channel

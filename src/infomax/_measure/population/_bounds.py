@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import blocks
 from ..._ground.results import LN2
 from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Divergences, Estimate, Goal, mean_and_margin, tighter
-from ._likelihood import blocks
 from ._trials import Experiment, Sketch, Trials, against, blend
 
 _PARTICLES = (16, 64, 256, 1024, 4096)
@@ -73,7 +73,7 @@ class _Runner:
         may_grow = particles < _PARTICLES[-1]
         while True:
             for rows in blocks(count, self.experiment.encoder.n_neurons / 2):
-                batches.append(self._batch(particles, len(range(count)[rows])))
+                batches.append(self._batch(particles, rows.stop - rows.start))
             lower, upper, controls, drive = map(np.concatenate, zip(*batches, strict=True))
             done = len(lower)
             self._extend_reference(done * np.clip(0.25 * cost / self._cheap_cost, 4, 100))
@@ -135,6 +135,6 @@ class _Runner:
     def _extend_reference(self, count: float) -> None:
         missing = max(int(count) - sum(map(len, self._reference)), 0)
         for rows in blocks(missing, 4 * self.experiment.encoder.n_neurons):
-            cause = draw(self._parts, len(range(missing)[rows]), self._goal.rng)
+            cause = draw(self._parts, rows.stop - rows.start, self._goal.rng)
             trials = self.experiment.present(cause.drive)
             self._reference.append(self._controls.of(trials, cause.log_density))

@@ -8,7 +8,8 @@ from scipy.special import xlogy
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ._likelihood import blocks, pairwise, rates
+from ..._ground.numerics import blocks, normal_grid
+from ._likelihood import pairwise, rates
 from ._nodes import Nodes, TooFineError
 from ._outcomes import halves, tables, without_flat_ends
 
@@ -53,9 +54,9 @@ class Channel:
     def mean_rate(self) -> float:
         """Return the mean of the neurons' summed rates."""
         sd = self._encoder.drive_noise
-        offsets = np.linspace(-6, 6, 97) if sd.any() else np.zeros(1)
+        offsets, shares = normal_grid(6, 97) if sd.any() else normal_grid(0, 1)
         sums = [self.mass @ rates(self._encoder, self._drive + z * sd).sum(axis=1) for z in offsets]
-        return float(np.average(sums, weights=np.exp(-(offsets**2) / 2)))
+        return float(shares @ sums)
 
     def _halves(self, most_patterns: float) -> tuple[Array, Array]:
         if self._encoder.n_neurons > np.log2(max(most_patterns, 1)) + 4:

@@ -1,10 +1,10 @@
 """A lower bound from how well a response picks out its own stimulus among other samples."""
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from ..._ground.checks import Array
-from ._likelihood import blocks, normalise, rates
+from ..._ground.numerics import blocks, hermite_rule, normalise
+from ._likelihood import rates
 from ._trials import Experiment
 
 _MOST_TERMS = 4e7  # Candidates × terms of their scores.
@@ -48,8 +48,7 @@ def _score_terms(
     """Return the coefficients of each row's log-density in n_i n_j, n_i and 1."""
     encoder, upstream, neurons = experiment.encoder, experiment.noise, drive.shape[1]
     sd = np.linalg.norm(upstream, axis=1)
-    points, weights = hermegauss(9)
-    weights /= weights.sum()
+    points, weights = hermite_rule(9)
     rate = rates(encoder, drive + points[:, None, None] * sd)
     expected = (encoder.noise.mean(rate) - centre) / scale
     mean, slope = np.tensordot([weights, weights * points], expected, 1)

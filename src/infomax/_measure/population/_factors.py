@@ -7,10 +7,11 @@ from scipy.special import ndtr
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import normalise
 from ...noise import Gaussian, Noise
 from ...stimuli import Stimulus
 from ._drives import Drives
-from ._likelihood import is_correlated, normalise, paired, rates
+from ._likelihood import is_correlated, paired, rates
 
 _OFFSETS = np.array([-5.5, -3.8, -2.6, -1.65, -0.8, 0, 0.8, 1.65, 2.6, 3.8, 5.5])
 _WIDE_OFFSETS = np.array([-7, -4, -2, 2, 4, 7])

@@ -8,15 +8,6 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Counts, Gaussian, Noise
 
-BLOCK = 2**18
-"""How many numbers an array holds when work is cut into blocks that stay in cache."""
-
-
-def blocks(count: int, width: float) -> list[slice]:
-    """Cut `count` rows of `width` numbers each into blocks."""
-    step = max(int(BLOCK / width), 8)
-    return [slice(start, start + step) for start in range(0, count, step)]
-
 
 def is_correlated(noise: Noise) -> bool:
     return isinstance(noise, Gaussian) and noise.covariance is not None
@@ -64,13 +55,3 @@ def pairwise(noise: Noise, rate: Array) -> Callable[[Array], Array]:
         return np.column_stack([n, np.ones(len(n)), -np.einsum("ij,ij->i", n, n) / 2]) @ terms
 
     return log_likelihoods
-
-
-def normalise(logs: Array) -> tuple[Array, Array]:
-    """Return exp(`logs`) scaled to sum to 1 on the last axis, and the log of what it summed to."""
-    top = np.maximum(logs.max(axis=-1, keepdims=True), np.finfo(logs.dtype).min / 2)
-    shares = logs - top
-    np.exp(np.maximum(shares, -75, out=shares), out=shares)  # Underflow is slow.
-    total = shares.sum(axis=-1, keepdims=True)
-    shares *= 1 / total
-    return shares, (top + np.log(total))[..., 0]

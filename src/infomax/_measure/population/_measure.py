@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import Z95, blocks
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Information
 from ...noise import Counts, Gaussian
@@ -17,7 +18,7 @@ from ..neuron.sampled import sampling_error
 from ._choice import along_one_filter, distinct_draws, estimate
 from ._drives import jittered, upstream_noise
 from ._estimate import Divergences, Estimate, Goal
-from ._likelihood import blocks, positions, rates
+from ._likelihood import positions, rates
 from ._nodes import drives_at
 from ._noiseless import without_noise
 
@@ -138,7 +139,7 @@ def _sampling_error(samples: Samples, each: Divergences) -> tuple[float, float]:
     bias = (sum(map(len, listed)) - 1) / (2 * count)
     scatter = samples.correlation_time * each.weights @ (each.nats - mean) ** 2
     variance = scatter / (count - 1) + bias / count
-    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), 1.96 * float(variance) ** 0.5 + bias
+    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), Z95 * float(variance) ** 0.5 + bias
 
 
 def _mean_count(

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import normal_grid
 from ...stimuli import Discrete, Gaussian, Stimulus
 from ...tuning import Curve
 from ..neuron.probe import probed
@@ -18,7 +19,7 @@ _REACH = 6.5  # Standard scores beyond this hold less than 1e-10 of the probabil
 _PANEL = 2.5  # The length of a panel, in deviations of the noise.
 _MOST_NUMBERS = 2e7
 _MOST_CORNERS = 400
-_BLUR_OFFSETS = np.linspace(-3, 3, 9)
+_BLUR_OFFSETS, _BLUR_SHARES = normal_grid(3, 9)
 
 
 class TooFineError(Exception):
@@ -153,10 +154,9 @@ def _lengths(encoder: Encoder, x: Array) -> Array:
     """Return how many panels each step between these inputs deserves."""
     drive, sd = drives_at(encoder, x), encoder.drive_noise
     if sd.any():
-        weights = np.exp(-(_BLUR_OFFSETS**2) / 2) / np.exp(-(_BLUR_OFFSETS**2) / 2).sum()
         spread = encoder.noise.stabilise(rates(encoder, drive + _BLUR_OFFSETS[:, None, None] * sd))
-        position = np.tensordot(weights, spread, 1)
-        variance = 1 + np.tensordot(weights, (spread - position) ** 2, 1)
+        position = np.tensordot(_BLUR_SHARES, spread, 1)
+        variance = 1 + np.tensordot(_BLUR_SHARES, (spread - position) ** 2, 1)
         steps = np.abs(np.diff(position, axis=0)) / np.sqrt(np.minimum(variance[1:], variance[:-1]))
         most = np.where(sd > 0, np.abs(np.diff(drive, axis=0)) / np.where(sd > 0, sd, 1), np.inf)
     else:

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import LOG_ROOT_2PI, blocks, normalise
 from ._drives import Drives
 from ._factors import Inverse, Posterior, Table
-from ._likelihood import blocks, normalise, paired, rates
+from ._likelihood import paired, rates
 from ._propagation import Approximation, propagate
 
-_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 _LARGEST_LOG_RATIO = 30
 _CRUDE_TAILS = -12  # The log-density below which a table is too coarse to rely on.
 _WILD_WIDTH = 4.0
@@ -146,10 +146,10 @@ class _Guide:
     def weigh(self, z: Array, trusted: Array) -> tuple[Array, Array, Array]:
         """Return the log-densities of the target and the proposal, and who has not yet strayed."""
         tau, share, tame = self._mean + self._sd * z, self._share, 1 - self._wild
-        log_table, log_normal = _log_density(self._table, tau), -(z**2) / 2 - _LOG_ROOT_2PI
+        log_table, log_normal = _log_density(self._table, tau), -(z**2) / 2 - LOG_ROOT_2PI
         # A ratio above 1 refunds part of the Gaussian's penalty, which a stray has not paid.
         largest = _LARGEST_LOG_RATIO * (trusted & (log_table > _CRUDE_TAILS))
-        ratio = np.minimum(log_table + tau**2 / 2 + _LOG_ROOT_2PI, largest)
+        ratio = np.minimum(log_table + tau**2 / 2 + LOG_ROOT_2PI, largest)
         fitted = tame * _exp(log_normal + ratio)
         tails = self._wild * _WILD_WIDTH / np.pi / (_WILD_WIDTH**2 + z**2)
         proposal = tame * (share * self._sd * _exp(log_table) + (1 - share) * _exp(log_normal))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.results import LN2
 from ...stimuli import Discrete, Stimulus
 from ._channel import Channel
 from ._estimate import Divergences, Estimate, Goal, margin
@@ -79,7 +80,7 @@ def simulated(
         squares += np.sum(np.diff(values) ** 2) / 2
         # An outcome too rare to have been drawn yet can still hold a few nats / done.
         error = margin(squares / done**2, done) + 10 / done
-        goal.bar.update(0, f"{done:,} trials, ± {error / np.log(2):.2g} bits")
+        goal.bar.update(0, f"{done:,} trials, ± {error / LN2:.2g} bits")
         if (
             goal.is_done(error + rule_error, bits, done * channel.seconds)
             or done > 0.9 * affordable

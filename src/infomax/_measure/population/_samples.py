@@ -12,13 +12,14 @@ from scipy.special import digamma
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.mixture import fit_mixture
+from ..._ground.numerics import principal_axes
 from ..._ground.results import LN2
 from ._contrast import contrast
 from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Estimate, Goal, mean_and_margin
 from ._likelihood import positions, rates
-from ._mixture import fit_mixture
 from ._trials import Experiment, Sketch, Trials, against, blend
 
 MOST_SAMPLES = 2**16
@@ -222,9 +223,9 @@ class _Study:
         scale = np.ptp(values[held:], axis=0)
         scale[scale == 0] = np.inf
         standard = (values - centre) / scale
-        variances, axes = np.linalg.eigh(standard[held:].T @ standard[held:] / (len(values) - held))
-        kept = (variances > 1e-13 * variances[-1]) | whole
-        sd, axes = np.sqrt(variances[kept]), axes[:, kept]
+        covariance = standard[held:].T @ standard[held:] / (len(values) - held)
+        variances, axes = principal_axes(covariance, -np.inf if whole else 1e-13)
+        sd = np.sqrt(variances)
         back = np.where(scale < np.inf, scale, 0)[:, None] * axes * sd
         if not whole:
             return standard @ (axes / sd), centre, back, 0.0

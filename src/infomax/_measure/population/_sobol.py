@@ -5,10 +5,11 @@ from scipy.special import entr, ndtri
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import blocks, sobol
+from ..._ground.results import LN2
 from ._channel import Channel
 from ._drives import Drives, upstream_noise
 from ._estimate import Estimate, Goal, margin
-from ._likelihood import blocks
 from ._nodes import Nodes, TooFineError
 from ._outcomes import Outcomes, halves, independent_rates
 from ._quadrature import simulated
@@ -18,18 +19,12 @@ _MOST_NEURONS = 16
 _ORDER = 6
 
 
-def _uniform(dimension: int, power: int, rng: np.random.Generator) -> Array:
-    from scipy.stats import qmc
-
-    return qmc.Sobol(dimension, rng=rng).random_base2(power) + 2.0**-31
-
-
 def _points(parts: list[Drives], power: int, rng: np.random.Generator) -> Nodes:
     """Return about 2 ** `power` noiseless drives, shared among the parts."""
     drives, weights = [], []
     for part in parts:
         own = max(power + round(np.log2(part.share)), 3)
-        uniform = _uniform(part.dimension, own, rng) if part.dimension else np.empty((1, 0))
+        uniform = sobol(2**own, part.dimension, rng) if part.dimension else np.empty((1, 0))
         count = len(part.sources)
         sources = [source.ppf(q) for source, q in zip(part.sources, uniform.T, strict=False)]
         drives.append(
@@ -85,7 +80,7 @@ def _entropies(
     rng: np.random.Generator,
 ) -> tuple[Array, float, float]:
     """Return p(n), H[n | x], and H[n | x] as half of the 2 ** `power` draws of noise give it."""
-    uniform = _uniform(noise.shape[1], power, rng) if power else np.empty((1, 0))
+    uniform = sobol(2**power, noise.shape[1], rng) if power else np.empty((1, 0))
     digits = (uniform * 2**30).astype(np.int64)
     marginal, given, given_by_half = np.zeros(1), 0.0, 0.0
     for rows in blocks(len(nodes.prior), len(uniform) * sum(map(len, outcomes)) / 4):
@@ -123,7 +118,7 @@ def on_plane(encoder: Encoder, parts: list[Drives], goal: Goal) -> Estimate:
         channel = Channel(encoder, Nodes(prior, drive), _ORDER)
         # Fine enough nodes leave the response unable to tell from which set its stimulus came.
         in_first = channel.pooled(prior * (np.arange(len(prior)) < len(prior) / 2))
-        told = np.full(500, np.log(2))
+        told = np.full(500, LN2)
         for rows, logs in channel.simulate(channel.stratified(len(told), goal.rng), goal.rng):
             chance = np.minimum(channel.ratios(logs) @ in_first, 1)
             told[rows] -= entr(chance) + entr(1 - chance)

@@ -7,11 +7,12 @@ from scipy.special import gammaln
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.numerics import blocks, normalise
 from ...noise import Counts
 from . import _particles
 from ._drives import Draws, Drives, jittered, upstream_noise
 from ._factors import Inverse
-from ._likelihood import blocks, normalise, paired, pairwise, rates
+from ._likelihood import paired, pairwise, rates
 
 _SAFETY = 1e-4  # The weight of a crude estimate, mixed in to limit the harm of a failed one.
 _TRIED_PARTS = 4

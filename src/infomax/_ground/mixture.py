@@ -1,11 +1,11 @@
-"""A Gaussian mixture fitted to samples: the model from which an upper bound is drawn."""
+"""A mixture of Gaussians fitted to samples."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ._likelihood import normalise
+from .checks import Array
+from .numerics import normalise
 
 _SCALES = 8
 _MOST_COMPONENTS = 24
