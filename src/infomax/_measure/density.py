@@ -13,14 +13,16 @@ from .._ground.checks import Array
 from .._ground.errors import InputError
 from .._ground.panels import WEIGHTS, Panels
 from .._ground.results import Result
-from ..noise import Counts, Gaussian, Noise
+from ..noise import Counts, Noise
 from .information import checked_stimulus
+from .laws import readings
 from .neuron.atoms import Atoms
 from .neuron.channel import Channel
 from .neuron.drive import drive_of
 from .neuron.exact import Neuron
 from .neuron.rates import Rates
 from .neuron.response import Response
+from .noises import is_noiseless, top_count
 
 _TAIL = 1e-7  # What the grid leaves out at each end.
 _MOST_COUNTS = 20_000
@@ -87,7 +89,7 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
             f"The encoder has {encoder.n_neurons} neurons; pass one, as encoder.neuron(0)."
         )
     noise = encoder.noise.neuron(0)
-    if isinstance(noise, Gaussian) and not noise.sd:
+    if is_noiseless(noise):
         raise InputError("Without noise the response may have no density; give a noise above 0.")
     found = drive_of(encoder, law)
     if found is None:
@@ -98,8 +100,7 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
     atoms, slabs, densities, *_ = response.rates
     rates = {"atoms": np.stack(atoms[:2]), "slabs": np.stack(slabs[:2]), "densities": densities}
     grid = _grid(response)
-    notes = tuple(samples.reading for _, samples in found[0].sampled())
-    return ResponseDensity(grid, _evaluate(response, grid), noise, rates, notes)
+    return ResponseDensity(grid, _evaluate(response, grid), noise, rates, readings(found[0]))
 
 
 def _evaluate(response: Response, values: Array) -> Array:
@@ -107,7 +108,8 @@ def _evaluate(response: Response, values: Array) -> Array:
     low, high = channel.response(channel.ends)
     possible = (low <= values) & (values <= high)
     if isinstance(channel.noise, Counts):
-        possible = (values >= 0) & (values <= channel.top_count) & (values == np.round(values))
+        top = top_count(channel.noise)
+        possible = (values >= 0) & (values <= top) & (values == np.round(values))
     density, at = np.zeros(values.shape), channel.locate(values[possible])
     density[possible] = response.density(at) / channel.spacing(at)
     return density

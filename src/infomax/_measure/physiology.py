@@ -11,9 +11,10 @@ from .._ground import checks
 from .._ground.checks import Array, Seed
 from .._ground.errors import InputError
 from .._ground.results import LN2, Result
-from ..noise import Gaussian
 from ..stimuli import Discrete, Stimulus
 from .information import checked_stimulus
+from .laws import atoms, is_discrete
+from .noises import is_correlated, is_noiseless
 from .population import Channel, Nodes, TooFineError, blur, drives_at, line_nodes, stimulus_rule
 
 _ORDER = 6
@@ -82,7 +83,7 @@ def _check(encoder: Encoder) -> None:
             f"This needs a stimulus of one dimension, but the encoder takes {encoder.n_inputs}. "
             "Give a population's weights as a column, neurons × 1."
         )
-    if isinstance(encoder.noise, Gaussian) and not np.all(encoder.noise.sd):
+    if is_noiseless(encoder.noise):
         raise InputError("This needs output noise, but the noise level is 0; give a small one.")
 
 
@@ -92,7 +93,7 @@ def _fisher(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
         groups = np.array_split(x, len(x) // 128 + 1)
         return np.concatenate([_fisher_of_blurred(encoder, group, rng) for group in groups])
     slope, noisy = encoder.activate(drive, 1) * weights, encoder.drive_noise > 0
-    if isinstance(noise, Gaussian) and noise.covariance is not None:
+    if is_correlated(noise):
         if noisy.any():
             raise TooFineError
         return np.sum(noise.whiten(slope) ** 2, axis=1)
@@ -159,9 +160,8 @@ def stimulus_specific_information(
 
 
 def _usual_values(law: Stimulus) -> Array:
-    parts = [part for _, part in law.parts()]
-    if all(isinstance(part, Discrete) for part in parts):
-        return np.unique(np.concatenate([part.landmarks for part in parts]))
+    if is_discrete(law):
+        return atoms(law)[0]
     return np.linspace(law.ppf(np.array(0.001)), law.isf(np.array(0.001)), _POINTS)
 
 

@@ -10,6 +10,7 @@ from ..._ground.checks import Array
 from ..._ground.errors import ConvergenceWarning, InputError, warn
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Result
+from ..._measure.noises import is_noiseless
 from ...noise import Gaussian, Noise, as_noise
 from ..limits import Limits, checked_limits
 from .search import search, span, useful_top
@@ -106,7 +107,7 @@ def one_neuron_noise(noise: object) -> Noise:
             f"noise is for {model.n_neurons} neurons; give that of one, such as noise.neuron(0)."
         )
     model = model.neuron(0)
-    if isinstance(model, Gaussian) and model.sd == 0:
+    if is_noiseless(model):
         raise InputError("Without noise, information has no maximum; give a noise level above 0.")
     return model
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
+from ..._measure.noises import as_rate
 from ...noise import Gaussian, Noise
 from ...tuning import Spline, Staircase
 from ._curves import Fit, Trials
@@ -91,7 +92,7 @@ def fit_model(
     windows = Windows.of(x)
     white, shrinkage = windows.white, windows.shrinkage
     noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses, window)]
-    observed = responses / noises[0].mean(np.ones(1))
+    observed = as_rate(noises[0], responses)
     found = fit_filter(white, shrinkage, observed, noises[0])
     for kinds in [] if isinstance(noise, Noise) else [noise] * 2:
         curve, used = found.trials.best, noises[0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
+from ..._measure.noises import top_count
 from ...noise import MODELS, Binomial, Counts, Gaussian, NegativeBinomial, Noise, Poisson, as_noise
 
 _NOT_COUNTS = 0.05  # The log-likelihood per trial by which Gaussian noise must beat all counts.
@@ -32,7 +33,7 @@ def kinds_for(noise: object, responses: Array) -> tuple[type[Noise], ...] | Nois
         raise InputError(f"noise is for {model.n_neurons} neurons; give that of one.")
     model = model.neuron(0)
     if isinstance(model, Counts):
-        _check_counts(responses, np.round(model.rate_range[1] * model.window))
+        _check_counts(responses, top_count(model))
     elif not model.variance(responses).all():
         raise InputError("noise is zero, so the capacity is infinite; leave it out to fit it.")
     return model

@@ -5,6 +5,7 @@ import numpy as np
 from ..._ground.checks import Array
 from ..._ground.errors import DataWarning, warn
 from ..._ground.progress import Progress
+from ..._measure.noises import as_rate
 from ...noise import Binomial, Counts, Poisson
 from ._model import Model, fit_model
 from ._noise import count_step, kinds_for
@@ -66,7 +67,7 @@ def _stragglers(n: Array, most: int) -> Array:
 def _wild(model: Model, x: Array, n: Array, left_out: Array) -> Array:
     """Mark the responses that are far from all others of about the same drive."""
     noise = Poisson(model.noise.window) if isinstance(model.noise, Binomial) else model.noise
-    rates = n / noise.mean(np.ones(1))
+    rates = as_rate(noise, n)
     position = noise.stabilise(np.maximum(rates, noise.rate_range[0]))
     drive = x @ model.weights
     order = np.argsort(drive, kind="stable")

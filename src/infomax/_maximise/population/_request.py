@@ -9,7 +9,8 @@ from ..._encoder import Encoder
 from ..._ground import checks
 from ..._ground.checks import Array
 from ..._ground.errors import InputError
-from ...noise import Gaussian, as_noise
+from ..._measure.noises import is_correlated, is_noiseless
+from ...noise import as_noise
 from ...stimuli import as_stimulus
 from ...tuning import FAMILIES, Curve, as_curve
 from ..limits import limits_per_neuron
@@ -39,12 +40,12 @@ def checked_problem(
         )
     layout = np.ones((count, law.dimension))
     blank = Encoder(layout, noise=model, input_noise=input_noise, drive_noise=drive_noise)
-    if isinstance(model, Gaussian) and model.covariance is not None:
+    if is_correlated(model):
         raise InputError(
             "optimal_population needs output noise that is independent across neurons; give its "
             "deviations, and any shared part as input_noise."
         )
-    if isinstance(model, Gaussian) and not np.all(model.sd):
+    if is_noiseless(model):
         raise InputError(
             "Without output noise, a limit on the rate limits nothing; give a small positive "
             "noise, or use im.ica, which solves the noiseless case."

@@ -13,6 +13,7 @@ from ..._ground.errors import ConvergenceWarning, InputError, warn
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Information
 from ..._measure.information import information
+from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus, as_stimulus
 from ...tuning import FAMILIES, Clipped
 from ..capacity import capacity_bound, one_neuron_noise, solve_capacity
@@ -24,7 +25,7 @@ from .free import best_rates
 from .parametric import parametric
 from .smooth import smooth
 from .staircase import binary, exact_staircase
-from .task import Found, Task, atoms, is_discrete
+from .task import Found, Task
 
 _KINDS = ("staircase", "smooth", "equalizer", "binary")
 _SIGNS: dict[object, tuple[int, ...]] = {

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._ground.checks import Array
+from ..._measure.laws import atoms, is_discrete
 from ...noise import Gaussian
 from ...stimuli import Stimulus
 from ..capacity.channel import Channel
-from .task import Task, atoms, is_discrete
+from .task import Task
 
 _PER_DEVIATION = 1.5  # Cells for each noise deviation of the range.
 _WIDE = 150  # In noise deviations.

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus
 from ...tuning import Spline
 from ..capacity.budget import tilt
 from ..capacity.search import useful_top
 from .cells import cuts_of
-from .task import Found, Task, atoms, is_discrete
+from .task import Found, Task
 
 
 def equalizer(task: Task) -> Found:

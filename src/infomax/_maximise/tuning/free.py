@@ -13,11 +13,12 @@ import numpy as np
 from ..._ground.checks import Array
 from ..._ground.progress import Progress
 from ..._ground.results import LN2
+from ..._measure.laws import atoms, is_discrete
 from ..capacity import Capacity
 from .cells import Cells, Score
 from .equalizer import equalizer, equalizing
 from .staircase import staircase
-from .task import Found, Task, atoms, is_discrete
+from .task import Found, Task
 
 _FEW_STEPS = 30
 _WORK = 1e6  # The effort is this many cells × responses in each part of the search.

@@ -7,10 +7,11 @@ on those hold everywhere.
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._measure.laws import atoms, is_discrete
 from ...tuning import Spline
 from .cells import Cells, Score, evenly
 from .equalizer import equalizer, equalizing
-from .task import Found, Task, atoms, is_discrete
+from .task import Found, Task
 
 _PIECES = 32
 _STEEPER = 2  # By default the slope may be this many times the equalizer's greatest.

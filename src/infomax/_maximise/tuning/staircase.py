@@ -3,11 +3,12 @@
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus
 from ...tuning import Staircase
 from ..capacity import Capacity
 from .cells import cuts_of, thresholds_after
-from .task import Found, Task, atoms, is_discrete
+from .task import Found, Task
 
 
 def exact_staircase(task: Task, best: Capacity) -> Found | None:

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._measure.laws import mixed
 from ..._measure.neuron.average import expectation
 from ..._measure.neuron.drive import blurred
 from ..._measure.neuron.exact import Neuron
 from ...noise import Noise
-from ...stimuli import Discrete, Mixture, Stimulus
+from ...stimuli import Stimulus
 from ...tuning import Curve
 from ..capacity.search import span, useful_top
 from ..limits import Limits
@@ -40,8 +41,7 @@ class Task:
     @cached_property
     def law(self) -> Stimulus:
         """The stimulus as `information` reads it, with any samples replaced by their estimate."""
-        shares, parts = zip(*self.stimulus.parts(), strict=True)
-        return Mixture(parts, np.array(shares)) if len(parts) > 1 else parts[0]
+        return mixed(self.stimulus.parts())
 
     def blur(self, gain: float = 1.0) -> float:
         """Return the deviation of the noise ahead of the curve, in the stimulus's units."""
@@ -106,17 +106,3 @@ class Task:
         baseline = low + factor * (curve.baseline - low)
         scaled = replace(curve, amplitude=factor * curve.amplitude, baseline=baseline)
         return found._replace(curve=scaled)
-
-
-def atoms(law: Stimulus) -> tuple[Array, Array]:
-    """Return the values that have a probability of their own, in order, and those probabilities."""
-    parts = [(share, part) for share, part in law.parts() if isinstance(part, Discrete)]
-    values = np.concatenate([np.empty(0), *(part.values[:, 0] for _, part in parts)])
-    mass = np.concatenate([np.empty(0), *(share * part.probabilities for share, part in parts)])
-    values, which = np.unique(values, return_inverse=True)
-    return values, np.bincount(which, mass, len(values))
-
-
-def is_discrete(law: Stimulus) -> bool:
-    """Return whether `law` has nothing but atoms."""
-    return all(isinstance(part, Discrete) for _, part in law.parts())

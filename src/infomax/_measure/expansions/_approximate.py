@@ -7,6 +7,7 @@ from ..._ground.errors import ApproximationWarning, InputError, warn
 from ..._ground.results import LN2, Information
 from ...noise import Gaussian
 from ...stimuli import Samples, Stimulus
+from ..noises import is_noiseless
 from ._folding import Folding
 from ._geometry import whitener
 from ._layer import Layer, independent_columns
@@ -87,7 +88,7 @@ def _check(encoder: Encoder, method: str) -> None:
         found = f"{type(encoder.noise).__name__} noise"
     elif encoder.input_noise.any() or encoder.drive_noise.any():
         found = "input or drive noise"
-    elif not np.all(encoder.noise.sd):
+    elif is_noiseless(encoder.noise):
         found = "a noise level of 0"
     else:
         return

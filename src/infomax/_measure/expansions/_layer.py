@@ -11,8 +11,8 @@ from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ..._ground.numerics import sobol
 from ...stimuli import Gaussian, Independent, Samples, Stimulus
+from ..curves import is_rough
 from ..neuron.average import expectation, quadrature_rule
-from ..neuron.probe import is_rough
 from ._folding import monotone_pieces
 from ._geometry import Surface
 from ._samples import sample_entropy, smooth_density

@@ -5,6 +5,7 @@ import numpy as np
 from ..._ground.checks import Array
 from ..._ground.numerics import LOG_ROOT_2PI
 from ...noise import Counts, Gaussian, Noise
+from ..noises import as_rate
 
 _FAR = 1e6  # So many deviations from any limit of the rate, every noise is Gaussian to 1e-12.
 
@@ -29,11 +30,6 @@ class Channel:
         with np.errstate(divide="ignore"):
             self.ends = self.position(np.array(noise.rate_range))
 
-    @property
-    def top_count(self) -> float:
-        """The greatest count, which may be infinite."""
-        return float(np.round(self.noise.mean(np.array(self.noise.rate_range[1]))))
-
     def position(self, rate: Array) -> Array:
         return self.noise.stabilise(rate) / self._unit
 
@@ -46,7 +42,7 @@ class Channel:
 
     def locate(self, response: Array) -> Array:
         """Return the position whose mean response is `response`."""
-        return self.position(response / self.noise.mean(np.ones(())))
+        return self.position(as_rate(self.noise, response))
 
     def spacing(self, position: Array) -> Array:
         """Return the change in the response over one unit of position."""

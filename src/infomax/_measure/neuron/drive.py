@@ -7,9 +7,10 @@ from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ..._ground.panels import EPS, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ...noise import Gaussian as GaussianNoise
-from ...stimuli import Discrete, Gaussian, Independent, Mixture, Piecewise, Stimulus
+from ...stimuli import Discrete, Gaussian, Independent, Piecewise, Stimulus
 from ...stimuli._scalar import Affine
 from ...tuning import Linear
+from ..laws import mixed
 from .channel import Channel
 from .rates import rates_of
 from .response import Response
@@ -81,12 +82,6 @@ def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
     table, error = _table(Panels(sd * panels.low, sd * panels.high, panels.group), density / sd)
     error += errors.sum() + response.rates.errors[0]
     return mixed([*exact, (sum(share for share, _ in rest), table)]), float(error)
-
-
-def mixed(parts: list[tuple[float, Stimulus]]) -> Stimulus:
-    """Return the stimulus whose `parts()` these are."""
-    shares, components = zip(*parts, strict=True)
-    return Mixture(components, np.array(shares)) if len(parts) > 1 else components[0]
 
 
 def _table(panels: Panels, density: Array) -> tuple[Piecewise, float]:

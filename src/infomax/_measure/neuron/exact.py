@@ -9,10 +9,11 @@ from numpy.polynomial import legendre
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
-from ...stimuli import Discrete, Gaussian, Stimulus
+from ...stimuli import Gaussian, Stimulus
+from ..laws import is_discrete, mixed
 from .average import expectation, weigh
 from .channel import Channel
-from .drive import blurred, drive_noise, mixed
+from .drive import blurred, drive_noise
 from .rates import rates_of
 from .response import Response
 from .transmission import transmitted
@@ -71,12 +72,11 @@ class Neuron:
     @cached_property
     def wasted(self) -> tuple[Callable[[Array], Array], float, Array]:
         """I(rate; n | drive) as a function, the error of its mean, and where it may jump."""
-        parts = [part for _, part in self.drive.parts()]
-        marks = np.unique(np.concatenate([part.landmarks for part in parts]))
-        if len(marks) <= _FEW and all(isinstance(part, Discrete) for part in parts):
+        law = mixed(self.drive.parts())
+        marks = np.unique(law.landmarks)
+        if len(marks) <= _FEW and is_discrete(law):
             values, errors = self._wasted_at(marks)
             return lambda u: np.interp(u, marks, values), float(errors.max()), marks
-        law = mixed(self.drive.parts())
 
         def assess(panels: Panels) -> tuple[Array, ...]:
             mass = law.cdf(panels.high) - law.cdf(np.nextafter(panels.low, -np.inf))

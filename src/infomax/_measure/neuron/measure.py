@@ -4,14 +4,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import entr
 
 from ..._encoder import Encoder
 from ..._ground.errors import ConvergenceWarning, warn
 from ..._ground.results import LN2, Information
-from ...noise import Counts, Gaussian
-from ...stimuli import Discrete, Independent, Stimulus
+from ...noise import Counts
+from ...stimuli import Stimulus
 from ...tuning import Staircase
+from ..laws import ceiling, readings
+from ..noises import is_noiseless
 from .average import expectation
 from .drive import drive_of
 from .exact import Neuron
@@ -35,9 +36,9 @@ def neuron_information(
     tol, goal = (_SAMPLES_TOL, _SAMPLES_GOAL) if sampled else (_TOL, _GOAL)
     if precision:
         tol = max(min(tol, precision / 1000), 1e-13)
-    notes = tuple(dict.fromkeys(samples.reading for _, samples in sampled))
+    notes = readings(drive)
     noise, most = encoder.noise.neuron(0), ceiling(drive)
-    if isinstance(noise, Gaussian) and not noise.sd:
+    if is_noiseless(noise):
         neuron, nats, numerical = noiseless(encoder, drive, tol)
     else:
         neuron = Neuron(encoder, drive, tol)
@@ -72,22 +73,6 @@ def falling_short(result: Information, precision: float | None, cause: str) -> I
     asked = f", not the {precision:.2g} that was asked for" if precision else ""
     warn(f"The information is known to {result.error:.2g} bits{asked}. {cause}", ConvergenceWarning)
     return replace(result, converged=False, notes=(*result.notes, cause))
-
-
-def ceiling(stimulus: Stimulus) -> float:
-    """Return the most that any response could tell of a stimulus, in nats."""
-    if isinstance(stimulus, Independent):
-        return sum(map(ceiling, stimulus.sources))
-    shares, parts = zip(*stimulus.parts(), strict=True)
-    if not all(isinstance(part, Discrete) for part in parts):
-        return math.inf
-    mass = np.concatenate([s * part.probabilities for s, part in zip(shares, parts, strict=True)])
-    if len(parts) > 1:
-        mass = Discrete(np.vstack([part.values for part in parts]), mass).probabilities
-    if not (sampled := stimulus.sampled()):
-        return min(float(entr(mass).sum()), math.log(len(mass)))
-    # Samples may have come from more even probabilities, and from more values.
-    return math.log(len(mass) + sum(samples.n_unseen for _, samples in sampled))
 
 
 def _mean_count(neuron: Neuron) -> float:

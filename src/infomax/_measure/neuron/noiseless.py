@@ -7,6 +7,7 @@ import numpy as np
 from ..._encoder import Encoder
 from ...stimuli import Stimulus
 from ...tuning import Curve, Linear
+from ..curves import is_invertible
 from .drive import drive_noise
 from .exact import Neuron
 
@@ -29,7 +30,7 @@ def noiseless(encoder: Encoder, drive: Stimulus, tol: float) -> tuple[Neuron, fl
         return sharp, math.inf, 0.0
     # The response tells at most what the noisy drive does, and all of it if the curve inverts.
     _, most, _ = whole = stand_in(Linear(), sd, 0)
-    if curve.turns is not None and not len(curve.turns) + len(curve.breaks):
+    if is_invertible(curve):
         return whole
     size = _VANISHING * np.median(np.maximum(-slabs.low, slabs.high))
     _, coarse, _ = stand_in(curve, 1e-7 * size, sd)

@@ -18,10 +18,10 @@ from ..._ground.errors import InputError
 from ..._ground.panels import EPS, WEIGHTS, Panels, refine, roughness
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve
+from ..curves import corners, probed
 from .atoms import Atoms, condensed
 from .average import weigh
 from .channel import Channel
-from .probe import probed
 
 _TERMS = 16  # Of a slab's polynomial.
 # A curve does what it does near a drive of 0, which a wide stimulus could step over.
@@ -68,8 +68,7 @@ def rates_of(
 
     `features` are drives at which to cut, beside the curve's own breaks and turns.
     """
-    turns = () if curve.turns is None else curve.turns
-    known = np.unique(np.concatenate([curve.breaks, turns, features, _NEAR_ZERO]))
+    known = np.unique(np.concatenate([corners(curve), features, _NEAR_ZERO]))
     builder = _Builder(curve, channel, tol, np.asarray(shifts), known)
     for share, part in drive.parts():
         if isinstance(part, Discrete):

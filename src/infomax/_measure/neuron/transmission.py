@@ -6,6 +6,7 @@ from scipy.special import entr, ndtr
 from ..._ground.checks import Array
 from ..._ground.panels import WEIGHTS, Panels
 from ...noise import Counts
+from ..noises import top_count
 from .atoms import Atoms
 from .channel import Channel
 from .response import Response
@@ -69,7 +70,7 @@ def _without_lone_atoms(response: Response) -> tuple[Array, Response]:
 
 def _split_counts(response: Response, panels: Panels) -> tuple[Array, Array, Panels]:
     """Return the positions and weights of the counts to sum, and the panels to integrate."""
-    channel, top = response.channel, response.channel.top_count
+    channel, top = response.channel, top_count(response.channel.noise)
     least, most = response.count_range()
     counts = np.arange(_SUMMED + 1.0)
     counts = np.unique(np.r_[counts, top - counts])
@@ -91,5 +92,5 @@ def _integrated_share(channel: Channel, at: Array) -> Array | float:
     if not isinstance(channel.noise, Counts):
         return 1.0
     count = channel.response(at)
-    margin = np.minimum(count, channel.top_count - count)
+    margin = np.minimum(count, top_count(channel.noise) - count)
     return ndtr(15 * (margin - (_SUMMED + _INTEGRATED) / 2) / (_SUMMED - _INTEGRATED))

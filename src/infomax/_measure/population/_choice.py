@@ -12,10 +12,10 @@ from ..._ground.errors import InputError
 from ..._ground.results import LN2
 from ...stimuli import Discrete, Samples, Stimulus
 from ..neuron.measure import neuron_information
+from ..noises import is_correlated
 from ._bounds import monte_carlo
 from ._drives import Drives, decompose, fewest_columns
 from ._estimate import Estimate, Goal, tighter
-from ._likelihood import is_correlated
 from ._linear import closed_form
 from ._nodes import TooFineError
 from ._quadrature import on_line, on_points

@@ -10,23 +10,16 @@ from ..._ground.checks import Array
 from ..._ground.numerics import normalise
 from ...noise import Gaussian, Noise
 from ...stimuli import Stimulus
+from ..curves import curve_points
+from ..noises import as_rate, is_correlated
 from ._drives import Drives
-from ._likelihood import is_correlated, paired, rates
+from ._likelihood import own_position, paired, rates
 
 _OFFSETS = np.array([-5.5, -3.8, -2.6, -1.65, -0.8, 0, 0.8, 1.65, 2.6, 3.8, 5.5])
 _WIDE_OFFSETS = np.array([-7, -4, -2, 2, 4, 7])
 _GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 _MOST_BRANCHES = 8
 STEEPEST = 8.0
-
-
-def curve_points(encoder: Encoder, neuron: int, low: float, high: float) -> Array:
-    """Return drives from `low` to `high` that show the shape of a neuron's curve at any scale."""
-    curve = encoder.curves[neuron]
-    special = np.append(curve.breaks, [] if curve.turns is None else curve.turns)
-    graded = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), 700))
-    points = [np.linspace(low, high, 300), graded, special, np.nextafter(special, -np.inf)]
-    return np.unique(np.clip(np.concatenate(points), low, high))
 
 
 def _log_density(source: Stimulus, values: Array) -> Array:
@@ -49,14 +42,10 @@ class Inverse:
         self._branches = [self._split(i, *end) for i, end in enumerate(ends)]
         self.width = len(_OFFSETS) * max(map(len, self._branches))
 
-    def _position(self, neuron: int, drive: Array) -> Array:
-        noise = self._encoder.noise.neuron(neuron)
-        return noise.stabilise(np.clip(self._encoder.curves[neuron](drive), *noise.rate_range))
-
     def _split(self, neuron: int, low: float, middle: float, high: float) -> list[Array]:
         """Return tables of position and drive, each in order of position, the likeliest first."""
-        drive = curve_points(self._encoder, neuron, low, high)
-        position = np.clip(self._position(neuron, drive), -1e100, 1e100)
+        drive = curve_points(self._encoder.curves[neuron], low, high)
+        position = np.clip(own_position(self._encoder, neuron, drive), -1e100, 1e100)
         steps = np.diff(position)
         moving = np.flatnonzero(np.abs(steps) > 1e-7)
         runs = np.split(moving, np.flatnonzero(np.diff(np.sign(steps[moving]))) + 1)
@@ -70,7 +59,7 @@ class Inverse:
     def landmarks(self, response: Array) -> Array:
         """Return responses × neurons × `width` drives, about one noise deviation apart."""
         noise = self._encoder.noise
-        observed = noise.stabilise(np.clip(response / noise.mean(np.ones(1)), *noise.rate_range))
+        observed = noise.stabilise(np.clip(as_rate(noise, response), *noise.rate_range))
         found = np.empty((*response.shape, self.width // len(_OFFSETS), len(_OFFSETS)))
         for neuron, branches in enumerate(self._branches):
             for index, (position, drive) in enumerate(branches):
@@ -78,7 +67,8 @@ class Inverse:
                 wanted = np.clip(np.clip(observed[:, neuron, None], *ends) + _OFFSETS, *ends)
                 aim = wanted
                 for _ in range(2 if np.diff(position).max(initial=0) > 5 else 0):
-                    aim = aim + wanted - self._position(neuron, np.interp(aim, position, drive))
+                    reached = own_position(self._encoder, neuron, np.interp(aim, position, drive))
+                    aim = aim + wanted - reached
                 found[:, neuron, index:] = np.interp(aim, position, drive)[:, None]
         return found.reshape(*response.shape, -1)
 
@@ -111,7 +101,6 @@ class Posterior:
         self.noise: Noise = encoder.noise
         if is_correlated(self.noise):
             # The factors take as much independent precision as leaves the rest positive.
-            assert isinstance(self.noise, Gaussian)
             correlation = self.noise.covariance / np.outer(self.noise.sd, self.noise.sd)
             self.noise = Gaussian(self.noise.sd * np.sqrt(np.linalg.eigvalsh(correlation)[-1]))
 

@@ -9,10 +9,6 @@ from ..._ground.checks import Array
 from ...noise import Counts, Gaussian, Noise
 
 
-def is_correlated(noise: Noise) -> bool:
-    return isinstance(noise, Gaussian) and noise.covariance is not None
-
-
 def rates(encoder: Encoder, drive: Array) -> Array:
     """Return the rates, held within the noise's range, at drives that may be all but impossible."""
     low, high = encoder.noise.rate_range
@@ -22,6 +18,12 @@ def rates(encoder: Encoder, drive: Array) -> Array:
 def positions(noise: Noise, rate: Array) -> Array:
     """Return coordinates of the rates in which the noise is white and of unit size."""
     return noise.whiten(rate) if isinstance(noise, Gaussian) else noise.stabilise(rate)
+
+
+def own_position(encoder: Encoder, neuron: int, drive: Array) -> Array:
+    """Return one neuron's rate at `drive`, in the coordinate where its own noise has unit size."""
+    noise = encoder.noise.neuron(neuron)
+    return noise.stabilise(np.clip(encoder.curves[neuron](drive), *noise.rate_range))
 
 
 def paired(noise: Noise, response: Array, rate: Array) -> Array:

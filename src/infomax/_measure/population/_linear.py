@@ -5,8 +5,8 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Gaussian
+from ..curves import curve_points
 from ._drives import Drives, upstream_noise
-from ._factors import curve_points
 
 _REACH = 9  # Deviations of the drive, beyond which the curve's shape cannot matter.
 
@@ -22,7 +22,7 @@ def closed_form(encoder: Encoder, parts: list[Drives]) -> float | None:
     gains = np.zeros((encoder.n_neurons, 1))
     for index in np.flatnonzero(reach).tolist():
         centre, curve = part.centre[index], encoder.curves[index]
-        drive = curve_points(encoder, index, centre - reach[index], centre + reach[index])
+        drive = curve_points(curve, centre - reach[index], centre + reach[index])
         rate = curve(drive)
         if not np.isfinite(rate).all() or len(drive) < 2:
             return None

@@ -10,11 +10,13 @@ from ..._ground.checks import Array
 from ..._ground.numerics import Z95, blocks
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Information
-from ...noise import Counts, Gaussian
+from ...noise import Counts
 from ...stimuli import Discrete, Samples, Stimulus
 from ...tuning import Function
-from ..neuron.measure import ceiling, falling_short
+from ..laws import ceiling, readings
+from ..neuron.measure import falling_short
 from ..neuron.sampled import sampling_error
+from ..noises import is_noiseless
 from ._choice import along_one_filter, distinct_draws, estimate
 from ._drives import jittered, upstream_noise
 from ._estimate import Divergences, Estimate, Goal
@@ -41,14 +43,13 @@ def population_information(
         goal = Goal(precision and precision * LN2, rng, bar)
         found = _within_limits(encoder, stimulus, method, goal)
     bits, spikes = found.value / LN2, _mean_count(encoder, stimulus, found, rng)
-    readings = dict.fromkeys(samples.reading for _, samples in stimulus.sampled())
     result = Information(
         bits,
         found.error / LN2,
         found.lower / LN2,
         found.upper / LN2,
         found.method,
-        notes=(*readings, *found.notes),
+        notes=readings(stimulus) + found.notes,
         bits_per_spike=bits / spikes if spikes else None,
     )
     if precision is None or result.error <= precision:
@@ -91,7 +92,7 @@ def _within_limits(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal
     constant = not np.ptp(x, axis=0).any() and not stimulus.covariance.any()
     if constant or not most or not encoder.matrix.any():
         return Estimate.exactly(0.0, "closed-form")
-    if isinstance(noise, Gaussian) and not np.all(noise.sd):
+    if is_noiseless(noise):
         found = without_noise(encoder, stimulus, drive, method, goal)
     else:
         found = estimate(encoder, stimulus, method, goal)
@@ -113,7 +114,7 @@ def _scalar_sampling_error(
     x = (each.drive[:, neuron] - encoder.bias[neuron]) / encoder.matrix[neuron, 0]
     order, noise = np.argsort(x), upstream_noise(encoder)
     jitter = rng.standard_normal((12 if noise.size else 1, 1, noise.shape[1])) @ noise.T
-    sharp = isinstance(encoder.noise, Gaussian) and not np.all(encoder.noise.sd)
+    sharp = is_noiseless(encoder.noise)
 
     def separation(low: Array, high: Array) -> Array:
         distance = np.full(len(low), 1e3)

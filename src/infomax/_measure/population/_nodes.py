@@ -12,7 +12,7 @@ from ..._ground.checks import Array
 from ..._ground.numerics import normal_grid
 from ...stimuli import Discrete, Gaussian, Stimulus
 from ...tuning import Curve
-from ..neuron.probe import probed
+from ..curves import probed
 from ._likelihood import positions, rates
 
 _REACH = 6.5  # Standard scores beyond this hold less than 1e-10 of the probability.

@@ -9,10 +9,10 @@ from ..._ground.checks import Array
 from ...noise import Gaussian
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve, Linear
+from ..curves import curve_points, is_invertible
 from ._choice import estimate
 from ._drives import decompose, upstream_noise
 from ._estimate import Estimate, Goal
-from ._factors import curve_points
 from ._linear import closed_form, gaussian_channel
 
 _NEGLIGIBLE = 1e-5
@@ -37,7 +37,7 @@ def without_noise(
             drives = np.vstack(listed) @ encoder.matrix[index] + encoder.bias[index]
         else:
             ends = drive[:, index].min() - reach, drive[:, index].max() + reach
-            drives = curve_points(encoder, index, *ends)
+            drives = curve_points(curve, *ends)
             if len(drives) > 1 and curve.derivative(drives).any():
                 graded.append(index)
                 sd[index] = _NEGLIGIBLE * np.ptp(curve(drives))
@@ -63,8 +63,7 @@ def without_noise(
     # Graded responses tell at most what their noisy drives do, and all of it if the curves invert.
     curves = tuple(Linear() if i in graded else c for i, c in enumerate(encoder.curves))
     most = stand_in(curves, np.where(np.isin(range(len(sd)), graded), _NEGLIGIBLE * blur, sd))
-    shapes = (encoder.curves[index] for index in graded)
-    if all(c.turns is not None and not len(c.turns) + len(c.breaks) for c in shapes):
+    if all(is_invertible(encoder.curves[index]) for index in graded):
         return most
     least = stand_in(encoder.curves, sd)
     return replace(least, upper=max(most.upper, least.upper))

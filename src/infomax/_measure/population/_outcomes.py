@@ -5,8 +5,9 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Counts, Gaussian, Noise
-from ._factors import curve_points
-from ._likelihood import is_correlated, rates
+from ..curves import curve_points
+from ..noises import is_correlated
+from ._likelihood import own_position, rates
 from ._nodes import TooFineError, blur
 
 _MOST_NUMBERS = 3e7
@@ -70,7 +71,7 @@ class Outcomes:
 def independent_rates(encoder: Encoder, drive: Array) -> tuple[Noise, Array]:
     """Return a noise that is independent between neurons, and the rates that go with it."""
     noise, rate = encoder.noise, rates(encoder, drive)
-    if isinstance(noise, Gaussian) and is_correlated(noise):
+    if is_correlated(noise):
         return Gaussian(1.0), noise.whiten(rate)
     return noise, rate
 
@@ -79,10 +80,9 @@ def without_flat_ends(encoder: Encoder, drive: Array) -> Array:
     """Move drives that lie far along a flat end of a curve to one place, to save blurring each."""
     drive = drive.copy()
     for index in np.flatnonzero(encoder.drive_noise).tolist():
-        noise, column = encoder.noise.neuron(index), drive[:, index]
-        reach = 8 * encoder.drive_noise[index]
-        points = curve_points(encoder, index, column.min() - reach, column.max() + reach)
-        position = noise.stabilise(np.clip(encoder.curves[index](points), *noise.rate_range))
+        column, reach = drive[:, index], 8 * encoder.drive_noise[index]
+        points = curve_points(encoder.curves[index], column.min() - reach, column.max() + reach)
+        position = own_position(encoder, index, points)
         first = int(np.argmax(np.abs(position - position[0]) > 1e-7))
         last = int(np.argmax(np.abs(position[::-1] - position[-1]) > 1e-7))
         np.clip(

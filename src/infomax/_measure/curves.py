@@ -1,16 +1,35 @@
-"""Look closely at a function of which nothing is known, for features that panels would miss."""
+"""Where a tuning curve must be looked at closely, whether or not its shape is known."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ..._ground.panels import EPS
-from ...stimuli import Stimulus
+from .._ground.checks import Array
+from .._ground.panels import EPS
+from ..stimuli import Stimulus
+from ..tuning import Curve
 
 _PANELS, _POINTS = 64, 1 << 17
 _WINDOW = 128  # Points, among which the roughest is compared with the rest.
 _MOST_EDGES = 2000
+
+
+def corners(curve: Curve) -> Array:
+    """Return the drives at which `curve` is known to break or turn."""
+    return np.append(curve.breaks, [] if curve.turns is None else curve.turns)
+
+
+def is_invertible(curve: Curve) -> bool:
+    """Return whether `curve` is known to be smooth and monotone, so that a rate tells its drive."""
+    return curve.turns is not None and not corners(curve).size
+
+
+def curve_points(curve: Curve, low: float, high: float) -> Array:
+    """Return drives from `low` to `high` that show the shape of `curve` at any scale."""
+    special = corners(curve)
+    graded = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), 700))
+    points = [np.linspace(low, high, 300), graded, special, np.nextafter(special, -np.inf)]
+    return np.unique(np.clip(np.concatenate(points), low, high))
 
 
 def probed(function: Callable[[Array], Array], law: Stimulus, marks: Array) -> Array:
