@@ -90,6 +90,11 @@ def choice(value: object, name: str, options: Collection[str]) -> str:
     return value
 
 
+def canonical(name: str) -> str:
+    """Return a name as curves and noise models register it: "Naka-Rushton" gives "naka_rushton"."""
+    return name.lower().replace("-", "_")
+
+
 def shares(value: object, name: str, count: int) -> Array:
     """Return `count` probabilities in proportion to `value`, or equal ones if it is None."""
     weights = np.ones(count) if value is None else non_negative(value, name, [1])

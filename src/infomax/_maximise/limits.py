@@ -27,7 +27,7 @@ def checked_limits(noise: Noise, min_rate: object, max_rate: object, mean_rate: 
     """Return one neuron's limits, within the rates that `noise` allows."""
     floor, ceiling = noise.rate_range
     low = checks.number(min_rate, "min_rate")
-    high, mean = _optional(max_rate, "max_rate"), _optional(mean_rate, "mean_rate")
+    high, mean = upper_limit(max_rate, "max_rate"), upper_limit(mean_rate, "mean_rate")
     if not floor <= low < ceiling:
         raise InputError(
             f"min_rate is {low:g}, but {type(noise).__name__} noise needs rates from "
@@ -64,6 +64,7 @@ def limits_per_neuron(
     return tuple(checked_limits(noise, *row) for row in zip(*columns, strict=True))
 
 
-def _optional(value: object, name: str) -> float:
+def upper_limit(value: object, name: str) -> float:
+    """Return a checked number, or infinity for a limit that is absent or lifted."""
     absent = value is None or (isinstance(value, float | np.floating) and value == math.inf)
     return math.inf if absent else checks.number(value, name)

@@ -18,13 +18,18 @@ _IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough
 _UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
 
 
-def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
-    """Return `stimulus` as a `Stimulus` that fits `encoder`, or say why it does not."""
+def check_encoder(encoder: object) -> None:
+    """Refuse anything but an `Encoder`."""
     if not isinstance(encoder, Encoder):
         raise InputError(
             f"encoder must be an im.Encoder, not {type(encoder).__name__}; "
             'build one as in im.Encoder(2.0, "logistic", noise=0.05).'
         )
+
+
+def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
+    """Return `stimulus` as a `Stimulus` that fits `encoder`, or say why it does not."""
+    check_encoder(encoder)
     law = as_stimulus(stimulus)
     if law.dimension != encoder.n_inputs:
         raise InputError(

@@ -12,7 +12,7 @@ from .._ground.checks import Array, Seed
 from .._ground.errors import InputError
 from .._ground.results import LN2, Result
 from ..stimuli import Discrete, Stimulus
-from .information import checked_stimulus
+from .information import check_encoder, checked_stimulus
 from .laws import atoms, is_discrete
 from .noises import is_correlated, is_noiseless
 from .population import Channel, Nodes, TooFineError, blur, drives_at, line_nodes, stimulus_rule
@@ -76,8 +76,7 @@ def fisher_information(encoder: Encoder, x: ArrayLike, *, rng: Seed = 0) -> Arra
 
 
 def _check(encoder: Encoder) -> None:
-    if not isinstance(encoder, Encoder):
-        raise InputError(f"encoder must be an im.Encoder, not {type(encoder).__name__}.")
+    check_encoder(encoder)
     if encoder.n_inputs != 1:
         raise InputError(
             f"This needs a stimulus of one dimension, but the encoder takes {encoder.n_inputs}. "

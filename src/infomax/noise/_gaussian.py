@@ -106,7 +106,7 @@ def as_noise(noise: object) -> Noise:
     if isinstance(noise, Noise):
         return noise
     if isinstance(noise, str):
-        noise = MODELS[checks.choice(noise.lower().replace("-", "_"), "noise", MODELS)]
+        noise = MODELS[checks.choice(checks.canonical(noise), "noise", MODELS)]
     if isinstance(noise, type) and issubclass(noise, Noise):
         try:
             return noise()

@@ -108,8 +108,7 @@ def as_curve(tuning: object) -> Curve:
     if isinstance(tuning, Curve):
         return tuning
     if isinstance(tuning, str):
-        name = tuning.lower().replace("-", "_")
-        tuning = FAMILIES[checks.choice(name, "tuning", FAMILIES)]
+        tuning = FAMILIES[checks.choice(checks.canonical(tuning), "tuning", FAMILIES)]
     if isinstance(tuning, type) and issubclass(tuning, Curve):
         needed = [f.name for f in dataclasses.fields(tuning) if f.default is dataclasses.MISSING]
         if needed:

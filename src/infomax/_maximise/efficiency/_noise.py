@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._ground.checks import Array
+from ..._ground.checks import Array, canonical
 from ..._ground.errors import InputError
 from ..._measure.noises import top_count
 from ...noise import MODELS, Binomial, Counts, Gaussian, NegativeBinomial, Noise, Poisson, as_noise
@@ -22,7 +22,7 @@ def kinds_for(noise: object, responses: Array) -> tuple[type[Noise], ...] | Nois
         # Whole numbers that never reach zero may be the readings of a converter, not counts.
         counts = (Poisson, Binomial, NegativeBinomial)
         return (*counts, Gaussian) if responses.all() else counts
-    named = MODELS.get(noise.lower().replace("-", "_")) if isinstance(noise, str) else noise
+    named = MODELS.get(canonical(noise)) if isinstance(noise, str) else noise
     for kind in _FITTERS:
         if kind is named:
             if issubclass(kind, Counts):

@@ -13,7 +13,7 @@ from ..._ground.errors import ConvergenceWarning, DataWarning, InputError, warn
 from ..._ground.progress import Progress
 from ..._ground.results import LN2
 from ...noise import Counts
-from ..limits import Limits, checked_limits
+from ..limits import Limits, checked_limits, upper_limit
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
 from ._doubts import check_against_recording, misfit, obstacle
@@ -123,8 +123,7 @@ def efficiency(
 
 
 def _rate(value: object, name: str) -> float:
-    lifted = name != "min_rate" and isinstance(value, float) and value == np.inf
-    return np.inf if lifted else checks.number(value, name)
+    return checks.number(value, name) if name == "min_rate" else upper_limit(value, name)
 
 
 def _checked(stimulus: ArrayLike, responses: ArrayLike) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """What is worked out for the finished population: its mean rates, and how much it could gain."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.special import entr
@@ -65,14 +66,8 @@ def _sample_mean(neuron: Encoder, x: Array) -> float:
 
 def summed_capacities(problem: Problem) -> float:
     """Return an upper bound in bits on what the neurons could carry about anything."""
-    known: dict[object, float] = {}
-    total = 0.0
-    for i, limits in enumerate(problem.limits):
-        key = problem.noise.neuron(i), limits
-        if key not in known:
-            known[key] = capacity_bound(*key)
-        total += known[key]
-    return total
+    bound = cache(capacity_bound)  # Most neurons are alike.
+    return sum(bound(problem.noise.neuron(i), limits) for i, limits in enumerate(problem.limits))
 
 
 def stimulus_ceiling(problem: Problem) -> float:

@@ -12,12 +12,12 @@ from ..._ground.errors import InputError
 from ..._measure.noises import is_correlated, is_noiseless
 from ...noise import as_noise
 from ...stimuli import as_stimulus
-from ...tuning import FAMILIES, Curve, as_curve
+from ...tuning import Curve, as_curve
+from ..family import free_shape
 from ..limits import limits_per_neuron
 from ._problem import Problem
 
 _MOST_NEURONS, _MOST_INPUTS = 512, 4096
-_OWN_FAMILIES = ("staircase", "binary", "smooth", "equalizer")
 _SIGNS = {"on": 1, "off": -1, "1": 1, "-1": -1, "1.0": 1, "-1.0": -1, "none": 0}
 
 
@@ -67,14 +67,7 @@ def _checked_polarity(polarity: object, count: int) -> Array:
 
 def checked_family(family: object) -> str | Curve | None:
     """Return the name of a family whose shape is free, or else the one shape that is asked for."""
-    if isinstance(family, str):
-        name = family.lower().replace("-", "_").replace("spline", "smooth")
-        if (
-            checks.choice(name, "family", dict.fromkeys([*_OWN_FAMILIES, *FAMILIES]))
-            in _OWN_FAMILIES
-        ):
-            return name
-    return None if family is None else as_curve(family)
+    return None if family is None else free_shape(family) or as_curve(family)
 
 
 def checked_image_shape(filters: object, shape: Any, inputs: int) -> tuple[int, int] | None:

@@ -15,8 +15,8 @@ from scipy.special import ndtr
 from ..._ground.checks import Array
 from ..._ground.numerics import normal_grid
 from ...tuning import Curve, Spline, Staircase
+from ..family import Family
 from ..limits import Limits
-from ..tuning.family import Family
 
 TINY = 1e-150
 _NOISY, _NOISELESS = normal_grid(3.6, 13), normal_grid(0, 1)

@@ -15,19 +15,18 @@ from ..._ground.results import LN2, Information
 from ..._measure.information import information
 from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus, as_stimulus
-from ...tuning import FAMILIES, Clipped
+from ...tuning import Clipped
 from ..capacity import capacity_bound, one_neuron_noise, solve_capacity
+from ..family import Family, free_shape
 from ..limits import checked_limits
 from ..optimum import Optimum
 from .equalizer import equalizer
-from .family import Family
 from .free import best_rates
 from .parametric import parametric
 from .smooth import smooth
 from .staircase import binary, exact_staircase
 from .task import Found, Task
 
-_KINDS = ("staircase", "smooth", "equalizer", "binary")
 _SIGNS: dict[object, tuple[int, ...]] = {
     None: (1, -1),
     **dict.fromkeys(("on", "rising", 1), (1,)),
@@ -169,12 +168,8 @@ def _checked_stimulus(stimulus: object) -> Stimulus:
 
 
 def _checked_kind(family: object, monotone: object, max_slope: object) -> str | None:
-    """Return which of `_KINDS` is asked for, or None for a curve of a given shape."""
-    kind = "staircase" if family is None else None
-    if isinstance(family, str):
-        name = family.lower().replace("-", "_")
-        checks.choice(name, "family", dict.fromkeys([*_KINDS, *FAMILIES]))
-        kind = "smooth" if name == "spline" else name if name in _KINDS else None
+    """Return the free shape that is asked for, or None for a curve of a given shape."""
+    kind = "staircase" if family is None else free_shape(family)
     if not isinstance(monotone, bool | np.bool_):
         raise InputError(
             f"monotone must be True or False, not {monotone!r}; polarity= sets the direction."

@@ -10,8 +10,8 @@ from ..._ground.checks import Array
 from ..._ground.progress import Progress
 from ..._ground.results import LN2
 from ..._measure.neuron.drive import blurred
+from ..family import Family
 from .cells import Cells, Score
-from .family import Family
 from .task import Found, Task
 
 _GAINS = np.log([0.5, 1.5, 5, 20])  # Breadths of the shape per spread of the stimulus.

@@ -1,13 +1,25 @@
-"""The curves of one shape that stay within limits on the rate."""
+"""The families of curves that a search may choose from: of a free shape, or of a given one."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._ground.errors import InputError
-from ...tuning import Clipped, Curve, as_curve
-from ...tuning._clipped import probe_drives
-from ..limits import Limits
+from .._ground import checks
+from .._ground.errors import InputError
+from ..tuning import FAMILIES, Clipped, Curve, as_curve
+from ..tuning._clipped import probe_drives
+from .limits import Limits
+
+_FREE_SHAPES = ("staircase", "smooth", "equalizer", "binary")
+
+
+def free_shape(family: object) -> str | None:
+    """Return which of `_FREE_SHAPES` `family` names, or None if it stands for anything else."""
+    if not isinstance(family, str):
+        return None
+    known = dict.fromkeys([*_FREE_SHAPES, *FAMILIES])
+    name = checks.choice(checks.canonical(family), "family", known)
+    return "smooth" if name == "spline" else name if name in _FREE_SHAPES else None
 
 
 class Family:
