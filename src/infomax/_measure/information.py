@@ -10,7 +10,8 @@ from .._ground.checks import Seed
 from .._ground.errors import InputError
 from .._ground.results import Information
 from ..stimuli import Samples, Stimulus, as_stimulus
-from .neuron.measure import falling_short, neuron_information
+from .neuron.measure import neuron_information
+from .uncertainty import MORE_SAMPLES, falling_short
 
 _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
@@ -92,7 +93,7 @@ def information(
             error = max(result.bits - lower, upper - result.bits)
             result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
             if precision and error > precision and result.converged:
-                result = falling_short(result, precision, "More samples would narrow it.")
+                result = falling_short(result, precision, MORE_SAMPLES)
     return _noting(result, _UNLIMITED) if result.bits == np.inf else result
 
 

@@ -10,9 +10,10 @@ from ...stimuli import Samples, Stimulus
 from ..noises import is_noiseless
 from ._folding import Folding
 from ._geometry import whitener
-from ._layer import Layer, independent_columns
+from ._layer import Layer
 from ._noise import noise_term
 from ._peak import expansion_point, peaked_terms
+from ._reduction import independent_columns
 from ._verdict import ASSUMPTIONS, TOLERANCE, blamed, estimated_bounds, exact_bounds
 
 

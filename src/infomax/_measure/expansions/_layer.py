@@ -1,4 +1,4 @@
-"""An encoder and a stimulus, cut down to the directions that the neurons see, and averages."""
+"""Averages over the input of neurons whose weights have full column rank."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -15,56 +15,12 @@ from ..curves import is_rough
 from ..neuron.average import expectation, quadrature_rule
 from ._folding import monotone_pieces
 from ._geometry import Surface
+from ._reduction import DRAWS, no_density, reduced
 from ._samples import sample_entropy, smooth_density
 
 _REPLICATES = 8
-_DEPENDENT = 1e-6
 _RARELY_FLAT = 1e-3  # A user's function is flat to rounding far into a saturating tail.
 _CHUNK_ENTRIES = 2_000_000
-
-
-def _no_density() -> InputError:
-    return InputError(
-        "The approximations need a stimulus with a density, but this one gives the neurons "
-        "repeated or constant drives; use method='auto'."
-    )
-
-
-def independent_columns(values: Array) -> Array:
-    """Return the indices of a largest set of linearly independent columns, whatever their units."""
-    from scipy.linalg import qr
-
-    spans = np.abs(values).max(axis=0)
-    triangle, order = qr(values / np.where(spans > 0, spans, 1), mode="r", pivoting=True)
-    sides = np.abs(np.diag(triangle))
-    return np.sort(order[: np.count_nonzero(sides > _DEPENDENT * sides[0])])
-
-
-def _reduced(
-    encoder: Encoder, stimulus: Stimulus, rng: np.random.Generator
-) -> tuple[Encoder, Stimulus]:
-    """Return the same drives from an input of full rank: the stimulus, or some of the drives."""
-    pilot = stimulus.sample(256 + 4 * stimulus.dimension, rng)
-    drives = (pilot - pilot[0]) @ encoder.matrix.T
-    basis = independent_columns(drives)
-    if not basis.size:
-        raise _no_density()
-    if len(basis) == stimulus.dimension:
-        return encoder, stimulus
-    rows = encoder.matrix[basis]
-    spans = np.abs(drives[:, basis]).max(axis=0)
-    weights = np.linalg.lstsq(drives[:, basis] / spans, drives)[0].T / spans
-    weights[basis] = np.eye(len(basis))
-    bias = encoder.bias + encoder.matrix @ pilot[0] - weights @ (rows @ pilot[0])
-    law = None
-    if len(basis) == 1:
-        law = stimulus.project(rows[0])
-    elif isinstance(stimulus, Gaussian):
-        law = Gaussian(rows @ stimulus.mean, rows @ stimulus.covariance @ rows.T)
-    elif isinstance(stimulus, Samples):
-        law = Samples(stimulus.values @ rows.T, discrete=stimulus.discrete)
-    law = law or Samples(stimulus.sample(40_000, rng) @ rows.T)
-    return Encoder(weights, encoder.tuning, noise=encoder.noise, bias=bias), law
 
 
 class Layer:
@@ -78,23 +34,23 @@ class Layer:
     """
 
     def __init__(self, encoder: Encoder, stimulus: Stimulus, rng: np.random.Generator) -> None:
-        self.encoder, law = _reduced(encoder, stimulus, rng)
+        self.encoder, law = reduced(encoder, stimulus, rng)
         self.projected, self.rng = law is not stimulus, rng
         if not law.has_density and not isinstance(law, Samples):
-            law = Samples(law.sample(40_000, rng))
+            law = Samples(law.sample(DRAWS, rng))
         self.samples = law.values if isinstance(law, Samples) else None
         self.rank = law.dimension
         self.law = law.estimate if isinstance(law, Samples) and self.rank == 1 else law
         if isinstance(self.law, Samples):
             if self.law.is_discrete:
-                raise _no_density()
+                raise no_density()
             if len(self.law.values) < 20 * self.rank:
                 raise InputError(
                     f"{len(self.law.values)} samples cannot show a density in {self.rank} "
                     f"dimensions; give at least {20 * self.rank}, or use method='auto'."
                 )
         elif not self.law.has_density:
-            raise _no_density()
+            raise no_density()
 
     @cached_property
     def smooth(self) -> Stimulus:
@@ -225,7 +181,7 @@ class Layer:
             stride = min(round(law.correlation_time), len(law.values) // (20 * self.rank))
             value, error = sample_entropy(law.values[::stride], self.rng)
             if np.isinf(value):
-                raise _no_density()
+                raise no_density()
             return value, error
         if isinstance(law, Independent):
             values, errors = np.transpose([_entropy(source) for source in law.sources])

@@ -8,7 +8,8 @@ from ..._ground.checks import Array
 from ..._ground.errors import InputError
 from ...stimuli import Gaussian, Samples, Stimulus
 from ._geometry import Surface
-from ._layer import Layer, independent_columns
+from ._layer import Layer
+from ._reduction import independent_columns
 from ._samples import smooth_density
 
 

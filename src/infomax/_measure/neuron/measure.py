@@ -1,18 +1,17 @@
 """One neuron's information as a result: with its special cases, its errors and its limits."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from ..._encoder import Encoder
-from ..._ground.errors import ConvergenceWarning, warn
 from ..._ground.results import LN2, Information
 from ...noise import Counts
 from ...stimuli import Stimulus
 from ...tuning import Staircase
 from ..laws import ceiling, readings
 from ..noises import is_noiseless
+from ..uncertainty import MORE_SAMPLES, falling_short
 from .average import expectation
 from .drive import drive_of
 from .exact import Neuron
@@ -63,16 +62,9 @@ def neuron_information(
     if result.error <= precision if precision else numerical <= goal:
         return result
     if numerical < error / 2:
-        return falling_short(result, precision, "More samples would narrow it.")
+        return falling_short(result, precision, MORE_SAMPLES)
     cause = "Rounding, or a curve or density too rough to resolve, allows no better."
     return falling_short(result, precision, cause)
-
-
-def falling_short(result: Information, precision: float | None, cause: str) -> Information:
-    """Warn that `result` is less precise than it should be, and mark it so."""
-    asked = f", not the {precision:.2g} that was asked for" if precision else ""
-    warn(f"The information is known to {result.error:.2g} bits{asked}. {cause}", ConvergenceWarning)
-    return replace(result, converged=False, notes=(*result.notes, cause))
 
 
 def _mean_count(neuron: Neuron) -> float:

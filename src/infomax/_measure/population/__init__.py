@@ -6,8 +6,11 @@
 - `_quadrature` and `_sobol` lay `_nodes` over the stimulus; a `_channel` sums over the neurons'
   `_outcomes`, or simulates them.
 - `_bounds` runs `_trials`, and estimates each response's probability with `_particles`, guided
-  by `_propagation` over the posterior's `_factors`; `_controls` narrow the error.
+  by `_propagation` over the posterior's `_factors` and the curves' `_inverse`; `_controls`
+  narrow the error.
 - `_samples` bounds it from samples alone, with `_contrast` and a fitted mixture of Gaussians.
+
+`_sampling_error` widens the bounds where the stimulus was estimated from samples.
 """
 
 from ._channel import Channel

@@ -11,7 +11,7 @@ from ..._ground.results import LN2
 from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Divergences, Estimate, Goal, mean_and_margin, tighter
-from ._trials import Experiment, Sketch, Trials, against, blend
+from ._trials import Experiment, Trials, against, blend, sketches_of
 
 _PARTICLES = (16, 64, 256, 1024, 4096)
 _FEWEST_TRIALS = 64
@@ -48,10 +48,7 @@ class _Runner:
         typical = draw(parts, 2048 + 8 * encoder.n_neurons, goal.rng).drive
         self.experiment = Experiment(encoder, typical, goal.rng)
         self.noisy = [part.blurred(self.experiment.noise) for part in parts]
-        self.sketches = [
-            Sketch(self.experiment, draw([part], 256 + 8 * encoder.n_neurons, goal.rng).drive)
-            for part in parts
-        ]
+        self.sketches = sketches_of(self.experiment, parts)
         self._controls = Controls(self.experiment, typical)
         self._reference: list[Array] = []
         self._cheap_cost = 1e-7 * encoder.n_neurons + 3e-7

@@ -10,67 +10,21 @@ from ..._ground.checks import Array
 from ..._ground.numerics import normalise
 from ...noise import Gaussian, Noise
 from ...stimuli import Stimulus
-from ..curves import curve_points
-from ..noises import as_rate, is_correlated
+from ..noises import is_correlated
 from ._drives import Drives
-from ._likelihood import own_position, paired, rates
+from ._inverse import OFFSETS
+from ._likelihood import paired, rates
 
-_OFFSETS = np.array([-5.5, -3.8, -2.6, -1.65, -0.8, 0, 0.8, 1.65, 2.6, 3.8, 5.5])
 _WIDE_OFFSETS = np.array([-7, -4, -2, 2, 4, 7])
 _GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
-_MOST_BRANCHES = 8
-STEEPEST = 8.0
+STEEPEST = 8.0  # The most that a table's logarithm rises across one cell.
+FIXED_EDGES = len(OFFSETS) + len(_WIDE_OFFSETS)  # Of each table, beside its landmarks.
 
 
 def _log_density(source: Stimulus, values: Array) -> Array:
     """Return a finite value everywhere. Only rounding lands on a pole, which has no mass."""
     logs = source.logpdf(values[..., None])
     return np.where(np.isfinite(logs), logs, -1e200)
-
-
-class Inverse:
-    """Finds the drives at which each neuron's likelihood changes, on every branch of its curve."""
-
-    def __init__(self, encoder: Encoder, drives: Array) -> None:
-        """`drives` are draws that show the range which matters."""
-        self._encoder = encoder
-        low, middle, high = drives.min(axis=0), np.median(drives, axis=0), drives.max(axis=0)
-        # The range is stretched more where it is long beside the bulk, since the tails are heavy.
-        bulk = np.subtract(*np.percentile(drives, [90, 10], axis=0))
-        stretch = np.clip((high - low) / (bulk + 1e-100) / 3, 1, 100) ** 2 * (high - low) / 2
-        ends = zip(low - stretch, middle, high + stretch, strict=True)
-        self._branches = [self._split(i, *end) for i, end in enumerate(ends)]
-        self.width = len(_OFFSETS) * max(map(len, self._branches))
-
-    def _split(self, neuron: int, low: float, middle: float, high: float) -> list[Array]:
-        """Return tables of position and drive, each in order of position, the likeliest first."""
-        drive = curve_points(self._encoder.curves[neuron], low, high)
-        position = np.clip(own_position(self._encoder, neuron, drive), -1e100, 1e100)
-        steps = np.diff(position)
-        moving = np.flatnonzero(np.abs(steps) > 1e-7)
-        runs = np.split(moving, np.flatnonzero(np.diff(np.sign(steps[moving]))) + 1)
-        table = np.stack([position, drive])
-        if not len(moving):
-            return [table[:, :1]]
-        runs.sort(key=lambda run: np.abs(drive[run] - middle).min())
-        pieces = [table[:, run[0] : run[-1] + 2] for run in runs[:_MOST_BRANCHES]]
-        return [piece if piece[0, 0] < piece[0, -1] else piece[:, ::-1] for piece in pieces]
-
-    def landmarks(self, response: Array) -> Array:
-        """Return responses × neurons × `width` drives, about one noise deviation apart."""
-        noise = self._encoder.noise
-        observed = noise.stabilise(np.clip(as_rate(noise, response), *noise.rate_range))
-        found = np.empty((*response.shape, self.width // len(_OFFSETS), len(_OFFSETS)))
-        for neuron, branches in enumerate(self._branches):
-            for index, (position, drive) in enumerate(branches):
-                ends = position[0], position[-1]
-                wanted = np.clip(np.clip(observed[:, neuron, None], *ends) + _OFFSETS, *ends)
-                aim = wanted
-                for _ in range(2 if np.diff(position).max(initial=0) > 5 else 0):
-                    reached = own_position(self._encoder, neuron, np.interp(aim, position, drive))
-                    aim = aim + wanted - reached
-                found[:, neuron, index:] = np.interp(aim, position, drive)[:, None]
-        return found.reshape(*response.shape, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +46,11 @@ class Posterior:
     def __init__(self, encoder: Encoder, drives: Drives) -> None:
         self.encoder, self.drives = encoder, drives
         count, size = len(drives.sources), drives.dimension
-        marks = np.reshape([s.ppf(ndtr(_OFFSETS)) for s in drives.sources], (count, len(_OFFSETS)))
+        marks = np.reshape([s.ppf(ndtr(OFFSETS)) for s in drives.sources], (count, len(OFFSETS)))
         self._source_marks = marks
-        self._median, self._spread = marks[:, 5], (marks[:, 6] - marks[:, 4]) / 1.6
+        middle = len(OFFSETS) // 2
+        self._median = marks[:, middle]
+        self._spread = (marks[:, middle + 1] - marks[:, middle - 1]) / (2 * OFFSETS[middle + 1])
         on_drives = np.hstack([drives.mixing * self._spread, drives.factor])
         self.matrix = np.vstack([on_drives, np.eye(count, size) * self._spread[:, None]])
         self.base_precision = np.diag(1.0 * (np.arange(size) >= count))
@@ -120,9 +76,7 @@ class Posterior:
 
     def with_sources(self, landmarks: Array) -> Array:
         """Append the sources' landmarks to those of the neurons."""
-        marks = np.tile(
-            self._source_marks, (len(landmarks), 1, landmarks.shape[2] // len(_OFFSETS))
-        )
+        marks = np.tile(self._source_marks, (len(landmarks), 1, landmarks.shape[2] // len(OFFSETS)))
         return np.concatenate([landmarks, marks], axis=1)
 
     def log_joint(self, response: Array, offset: Array, v: Array) -> Array:
@@ -145,7 +99,7 @@ class Posterior:
         """
         neurons = self.encoder.n_neurons
         reach = (pull / rest)[..., None] + _WIDE_OFFSETS / np.sqrt(rest)[..., None]
-        near = np.broadcast_to(_OFFSETS, (*mean.shape, len(_OFFSETS)))
+        near = np.broadcast_to(OFFSETS, (*mean.shape, len(OFFSETS)))
         marks = (landmarks - mean[..., None]) / sd[..., None]
         edges = np.sort(np.concatenate([near, reach, marks], axis=-1), axis=-1)
         width = np.diff(edges)

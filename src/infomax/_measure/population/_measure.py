@@ -7,23 +7,22 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ..._ground.numerics import Z95, blocks
 from ..._ground.progress import Progress
 from ..._ground.results import LN2, Information
 from ...noise import Counts
-from ...stimuli import Discrete, Samples, Stimulus
+from ...stimuli import Stimulus
 from ...tuning import Function
 from ..laws import ceiling, readings
-from ..neuron.measure import falling_short
-from ..neuron.sampled import sampling_error
 from ..noises import is_noiseless
+from ..uncertainty import MORE_SAMPLES, falling_short
 from ._choice import along_one_filter, distinct_draws, estimate
 from ._drives import jittered, upstream_noise
-from ._estimate import Divergences, Estimate, Goal
-from ._likelihood import positions, rates
-from ._nodes import drives_at
+from ._estimate import Estimate, Goal
+from ._likelihood import rates
 from ._noiseless import without_noise
+from ._sampling_error import error_in_space, error_on_line
 
+_TOO_LONG = "More would take too long; average runs with other rng=."
 _PROBES = 2000
 _COUNTED = 4e6  # Rates to average for the mean count, where no quadrature gives it.
 
@@ -54,11 +53,7 @@ def population_information(
     )
     if precision is None or result.error <= precision:
         return result
-    if stimulus.sampled():
-        return falling_short(result, precision, "More samples would narrow it.")
-    return falling_short(
-        result, precision, "More would take too long; average runs with other rng=."
-    )
+    return falling_short(result, precision, MORE_SAMPLES if stimulus.sampled() else _TOO_LONG)
 
 
 def _noisy_drives(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
@@ -96,51 +91,14 @@ def _within_limits(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal
         found = without_noise(encoder, stimulus, drive, method, goal)
     else:
         found = estimate(encoder, stimulus, method, goal)
-    for share, samples in stimulus.sampled() if found.divergences else ():
-        assert found.divergences
-        if stimulus.dimension == 1:
-            bias, spread = _scalar_sampling_error(encoder, samples, found.divergences, goal.rng)
-        else:
-            bias, spread = _sampling_error(samples, found.divergences)
-        found = found.widened(share * spread, share * bias)
+    if each := found.divergences:
+        for share, samples in stimulus.sampled():
+            if stimulus.dimension == 1:
+                bias, spread = error_on_line(encoder, samples, each, goal.rng)
+            else:
+                bias, spread = error_in_space(samples, each)
+            found = found.widened(share * spread, share * bias)
     return found.within(0, most)
-
-
-def _scalar_sampling_error(
-    encoder: Encoder, samples: Samples, each: Divergences, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Return what to add to the information, and a half-width, for samples of one dimension."""
-    neuron = np.argmax(np.abs(encoder.matrix[:, 0]))
-    x = (each.drive[:, neuron] - encoder.bias[neuron]) / encoder.matrix[neuron, 0]
-    order, noise = np.argsort(x), upstream_noise(encoder)
-    jitter = rng.standard_normal((12 if noise.size else 1, 1, noise.shape[1])) @ noise.T
-    sharp = is_noiseless(encoder.noise)
-
-    def separation(low: Array, high: Array) -> Array:
-        distance = np.full(len(low), 1e3)
-        for rows in [] if sharp else blocks(len(low), jitter.size):
-            first, second = (
-                positions(encoder.noise, rates(encoder, drives_at(encoder, end[rows]) + jitter))
-                for end in (low, high)
-            )
-            step = (second - first).mean(axis=0)
-            length = np.linalg.norm(step, axis=1)
-            scatter = np.vecdot(first, step / np.maximum(length, 1e-300)[:, None]).var(axis=0)
-            distance[rows] = length / np.sqrt(1 + scatter)
-        return distance
-
-    return sampling_error(samples, lambda at: np.interp(at, x[order], each.nats[order]), separation)
-
-
-def _sampling_error(samples: Samples, each: Divergences) -> tuple[float, float]:
-    """The same in more dimensions: for discrete samples, or samples of one independent source."""
-    count, mean = len(samples.values), float(each.weights @ each.nats)
-    listed = (p.values if isinstance(p, Discrete) else p.landmarks for _, p in samples.parts())
-    # Miller's correction holds if the responses tell every value apart; otherwise it is less.
-    bias = (sum(map(len, listed)) - 1) / (2 * count)
-    scatter = samples.correlation_time * each.weights @ (each.nats - mean) ** 2
-    variance = scatter / (count - 1) + bias / count
-    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), Z95 * float(variance) ** 0.5 + bias
 
 
 def _mean_count(

@@ -11,7 +11,8 @@ from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ..._ground.numerics import LOG_ROOT_2PI, blocks, normalise
 from ._drives import Drives
-from ._factors import Inverse, Posterior, Table
+from ._factors import FIXED_EDGES, Posterior, Table
+from ._inverse import Inverse
 from ._likelihood import paired, rates
 from ._propagation import Approximation, propagate
 
@@ -23,7 +24,7 @@ _WILD_WIDTH = 4.0
 def seconds(drives: Drives, inverse: Inverse, particles: int) -> float:
     """Return a rough cost per response. Budgets use it, not the clock, so that answers repeat."""
     size, factors = drives.dimension, drives.centre.shape[-1] + len(drives.sources)
-    fit = 6 * factors * (5e-8 * (inverse.width + 17) + 2.5e-10 * size**2) if size else 0
+    fit = 6 * factors * (5e-8 * (inverse.width + FIXED_EDGES) + 2.5e-10 * size**2) if size else 0
     return fit + 2 * particles * (1.5e-7 * size + 2e-8 * factors + 5e-10 * size * factors)
 
 
@@ -50,7 +51,7 @@ def evidence(
     caused, truth = cause[0], posterior.variables(centre, *cause[1:])
     low, high = np.empty((2, len(response)))
     for rows in blocks(
-        len(response), offset.shape[1] * max(landmarks.shape[2] + 17, particles / 2)
+        len(response), offset.shape[1] * max(landmarks.shape[2] + FIXED_EDGES, particles / 2)
     ):
         fit = propagate(posterior, response[rows], offset[rows], landmarks[rows])
         path = _Path(posterior, fit, response[rows], offset[rows])

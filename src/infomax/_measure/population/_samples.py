@@ -20,7 +20,7 @@ from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Estimate, Goal, mean_and_margin
 from ._likelihood import positions, rates
-from ._trials import Experiment, Sketch, Trials, against, blend
+from ._trials import Experiment, Trials, against, blend, sketches_of
 
 MOST_SAMPLES = 2**16
 _PARTICLES = 32
@@ -172,8 +172,7 @@ class _Study:
             Drives.gaussian(share, centre + to_drives @ mean, to_drives @ factor)
             for share, mean, factor in zip(model.shares, model.means, model.factors, strict=True)
         ]
-        count = 256 + 8 * self._encoder.n_neurons
-        sketches = [Sketch(experiment, draw([part], count, rng).drive) for part in parts]
+        sketches = sketches_of(experiment, parts)
         belied = self._belied(parts, min(held, _COMPARED))
         parts = [part.blurred(experiment.noise) for part in parts]
         belonging, log_model = model.posterior(white[:held])

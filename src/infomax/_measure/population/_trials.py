@@ -10,8 +10,8 @@ from ..._ground.checks import Array
 from ..._ground.numerics import blocks, normalise
 from ...noise import Counts
 from . import _particles
-from ._drives import Draws, Drives, jittered, upstream_noise
-from ._factors import Inverse
+from ._drives import Draws, Drives, draw, jittered, upstream_noise
+from ._inverse import Inverse
 from ._likelihood import paired, pairwise, rates
 
 _SAFETY = 1e-4  # The weight of a crude estimate, mixed in to limit the harm of a failed one.
@@ -137,6 +137,12 @@ class Sketch:
     def log_density(self, response: Array) -> Array:
         white = (response - self._mean) @ self._whitener
         return self._peak - self._power * np.log1p(np.vecdot(white, white) / self._freedom)
+
+
+def sketches_of(experiment: Experiment, parts: list[Drives]) -> list[Sketch]:
+    """Return a sketch of the responses to each part of the noiseless drives."""
+    count = 256 + 8 * experiment.encoder.n_neurons
+    return [Sketch(experiment, draw([part], count, experiment.rng).drive) for part in parts]
 
 
 def against(
