@@ -11,9 +11,10 @@ import numpy as np
 from .._ground import checks
 from .._ground.errors import InputError
 from ._arrays import open_array
-from ._columns import pick, plain_name, reasons
+from ._columns import reasons
 from ._data import Data, Rows, Source
 from ._media import open_audio, open_image
+from ._names import pick, plain_name
 from ._recordings import open_edf, open_raw
 from ._tables import open_table
 

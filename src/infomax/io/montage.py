@@ -9,8 +9,8 @@ import numpy as np
 
 from .._ground.checks import Array
 from .._ground.errors import InputError, require
-from ._columns import plain_name
 from ._data import Data
+from ._names import plain_name
 
 # The rows of the 10-5 system, 5% of the way from nasion to inion apart, with their other names.
 _ROWS = "n nfp fp afp af aff f ffc,fft fc,ft fcc,ftt c,t ccp,ttp cp,tp cpp,tpp p ppo po poo o oi i"

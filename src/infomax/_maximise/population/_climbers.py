@@ -12,7 +12,7 @@ from ..._ground.checks import Array
 from ._channel import Channel
 from ._layer import Layer
 from ._nodes import Nodes, Quadrature
-from ._search import State
+from ._state import State
 
 Sampled = Callable[[Array, float, np.random.Generator, Array], tuple[float, Array]]
 """Maps parameters, blur, a generator and the running mean heights to a value and a gradient."""

@@ -10,7 +10,7 @@ from ..._ground.results import LN2
 from ...stimuli import Discrete, Samples
 from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
-from ._assess import summed_capacities
+from ._ceilings import summed_capacities
 from ._channel import WIDEST_SPAN, Channel
 from ._climbers import Adam, Exact, cells
 from ._filters import Free

@@ -1,6 +1,6 @@
 """What the user asked for, once it has been checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ..._encoder import Encoder
 from ..._ground.checks import Array
 from ...noise import Noise
-from ...stimuli import Stimulus
+from ...stimuli import Samples, Stimulus
 from ..limits import Limits
 
 
@@ -67,3 +67,14 @@ class Problem:
             input_noise=self.input_noise,
             drive_noise=self.drive_noise,
         )
+
+
+def hold_out(problem: Problem) -> tuple[Problem, Stimulus]:
+    """Return the problem to train on, and the stimulus on which to measure the result."""
+    stimulus = problem.stimulus
+    if not isinstance(stimulus, Samples) or stimulus.is_discrete or len(stimulus.values) < 200:
+        return problem, stimulus
+    order = np.random.default_rng(0).permutation(len(stimulus.values))
+    unseen, seen = np.split(order, [min(max(len(order) // 10, 100), 10_000)])
+    parts = [Samples(stimulus.values[np.sort(rows)], discrete=False) for rows in (seen, unseen)]
+    return replace(problem, stimulus=parts[0]), parts[1]

@@ -19,14 +19,16 @@ from ...tuning import Curve, Linear
 from ..ica._device import to_device
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
-from ._assess import hold_out, stimulus_ceiling, summed_capacities, within_limits
+from ._amplitudes import within_limits
+from ._ceilings import stimulus_ceiling, summed_capacities
 from ._filters import CentreSurround, Filters, Free
 from ._layer import Layer
 from ._plan import Plan, choose_shape, is_tractable
-from ._problem import Problem
+from ._problem import Problem, hold_out
 from ._request import checked_family, checked_image_shape, checked_problem
-from ._search import Checkpoint, search
+from ._search import search
 from ._space import bulk_moments, white_space
+from ._state import Checkpoint
 from ._surrogate import objective
 from ._water import water_fill
 

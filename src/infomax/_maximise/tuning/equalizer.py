@@ -9,7 +9,7 @@ from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus
 from ...tuning import Spline
 from ..capacity.budget import tilt
-from ..capacity.search import useful_top
+from ..capacity.reach import useful_top
 from .cells import cuts_of
 from .task import Found, Task
 

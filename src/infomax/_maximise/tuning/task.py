@@ -15,7 +15,7 @@ from ..._measure.neuron.exact import Neuron
 from ...noise import Noise
 from ...stimuli import Stimulus
 from ...tuning import Curve
-from ..capacity.search import span, useful_top
+from ..capacity.reach import span, useful_top
 from ..limits import Limits
 
 
