@@ -83,7 +83,7 @@ def _fetch(array: Any, flipped: bool, numbers: Sequence[int], start: int, stop: 
     return np.asarray(block).reshape(stop - start, -1).take(numbers, axis=1)
 
 
-def open_array(path: Path, variable: str | None = None, transpose: bool = False) -> Source:
+def open_array(path: Path, variable: str | None, transpose: bool) -> Source:
     """Open one array of a file as samples × columns, leaving it on disk where that is possible."""
     arrays, reversed_axes = _variables(path)
     name = _choose(arrays, variable, path.name)

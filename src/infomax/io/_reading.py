@@ -37,9 +37,7 @@ def suffix_of(path: Path) -> str:
     return ".fif.gz" if path.name.lower().endswith(".fif.gz") else path.suffix.lower()
 
 
-def open_source(
-    path: Path, variable: str | None = None, decimal: str | None = None, transpose: bool = False
-) -> Source:
+def open_source(path: Path, variable: str | None, decimal: str | None, transpose: bool) -> Source:
     """Open a file by its suffix. Any suffix that names no other format is read as text."""
     suffix = suffix_of(path)
     if not path.exists():

@@ -135,7 +135,7 @@ def _gaps(lines: Sequence[str], first: int, name: str, file: str) -> list[str]:
     return [f"Empty lines were skipped: {len(empty):,}, the first being line {empty[0] + 1}."]
 
 
-def open_table(path: Path, decimal: str | None = None) -> Source:
+def open_table(path: Path, decimal: str | None) -> Source:
     """Read CSV, TSV or space-separated text."""
     lines, _ = read_lines(path)
     layout = find_layout(lines, decimal, path.name)

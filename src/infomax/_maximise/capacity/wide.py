@@ -21,7 +21,8 @@ from .channel import Channel
 from .narrow import refine
 
 WIDE = 150  # Ranges with more levels than this are wide.
-_MOVED = 45  # This many levels at each end are moved, and 20 more are measured one by one.
+_MOVED = 45  # This many levels at each end are moved.
+_MEASURED = 20  # This many more are measured one by one.
 _REACH = 20  # Levels more noise deviations apart than this share no responses.
 
 
@@ -83,7 +84,7 @@ class _Lattice:
         from scipy.interpolate import CubicSpline
 
         p, count = self.probabilities, len(self.positions)
-        first, last = self.head + 20, count - 1 - self.tail - 20
+        first, last = self.head + _MEASURED, count - 1 - self.tail - _MEASURED
         middle = (last - first) / 2 + 50
         depths = np.geomspace(50, middle, max(int(np.log(middle / 50) / np.log(ratio)), 4) + 1) - 50
         sites = np.concatenate([first + depths, last - depths[-2::-1]]).round().astype(int)

@@ -13,6 +13,7 @@ from ._sharpen import sharpened
 
 _MOST_ROUNDS = 40
 _MOST_SHARPENINGS = 3
+_SETTLED = 0.5  # A gain in log-likelihood that is no more than one parameter makes by chance.
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def fit_filter(
     for _ in range(_MOST_ROUNDS):
         step, prior, parameters, promise = _step(white, shrinkage, best)
         gain = 0.0
-        for length in (1, 0.3) if promise > 0.5 else ():
+        for length in (1, 0.3) if promise > _SETTLED else ():
             moved = along(best.direction + length * step)
             scale = moved.trials.scale
             gain = best.trials.spline.cost(scale) - moved.trials.spline.cost(scale)
@@ -83,7 +84,7 @@ def fit_filter(
             if gain > 0:
                 best = moved
                 break
-        if gain < 0.5:
+        if gain < _SETTLED:
             break
     for _ in range(_MOST_SHARPENINGS):
         trials, scale = best.trials, best.trials.scale
@@ -95,7 +96,7 @@ def fit_filter(
         if moved.trials.staircase.cost(scale) + 2 * chance > trials.best.cost(scale):
             break
         best = moved
-    return Filter(best.direction, best.trials, parameters, converged=gain < 0.5)
+    return Filter(best.direction, best.trials, parameters, converged=gain < _SETTLED)
 
 
 def _first_guess(white: Array, shrinkage: Array, observed: Array) -> Array:

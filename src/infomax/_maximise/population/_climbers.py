@@ -127,6 +127,7 @@ class Adam:
             blur = 0.25 * (self.least_blur / 0.25) ** done
             rng, memory = np.random.default_rng([state.seed, state.run, step]), state.memory.copy()
             value, gradient = self.objective(state.parameters, blur, rng, memory)
+            # Running means over about 10 steps for the gradient, and 50 for its square.
             mean, square = moments = state.moments * [[[0.9]], [[0.98]]]
             mean += 0.1 * gradient
             square += 0.02 * gradient**2

@@ -19,6 +19,7 @@ from ..family import Family
 from ..limits import Limits
 
 TINY = 1e-150
+_CHORD = 0.2  # In deviations of the drive: the width over which the slope at a kink is taken.
 _NOISY, _NOISELESS = normal_grid(3.6, 13), normal_grid(0, 1)
 
 
@@ -42,9 +43,8 @@ class Mixture(NamedTuple):
 
 
 class Shape:
-    """A family of curves with `size` parameters for each neuron."""
+    """A family of curves, with a row of parameters for each neuron."""
 
-    size: int
     pace: Array  # A good first step for each parameter.
     bounded = True
 
@@ -92,7 +92,7 @@ class Named(Shape):
     With `capped`, a curve that has no top of its own is cut off at 1.
     """
 
-    size, pace = 2, np.array([0.06, 0.03])
+    pace = np.array([0.06, 0.03])
 
     def __init__(self, curve: Curve, capped: bool) -> None:
         family = Family(curve, Limits(0.0, 1.0 if capped else np.inf, 1.0))
@@ -113,15 +113,18 @@ class Named(Shape):
         offset = gain * (drive - parameters[:, 1:])
         u = offset + self._centre
         # At a kink f″ hides the gradient of the slope, so there the slope is that of a chord.
-        kinked, reach = len(self._curve.breaks) > 0, 0.1 * gain
+        kinked, reach = len(self._curve.breaks) > 0, _CHORD / 2 * gain
         exact = derivative(u)
-        slope = (self._curve(u + reach) - self._curve(u - reach)) / 0.2 if kinked else gain * exact
+        if kinked:
+            slope = (self._curve(u + reach) - self._curve(u - reach)) / _CHORD
+        else:
+            slope = gain * exact
 
         def back(by_height: Array, by_slope: Array | None) -> tuple[Array, Array]:
             by_u, by_gain = by_height * exact, 0.0
             if by_slope is not None and kinked:
                 right, left = derivative(u + reach), derivative(u - reach)
-                by_u += by_slope * (right - left) / 0.2
+                by_u += by_slope * (right - left) / _CHORD
                 by_gain = by_slope * gain * (right + left) / 2
             elif by_slope is not None:
                 by_u += by_slope * gain * derivative(u, 2)
@@ -212,7 +215,6 @@ class Steps(Shape):
 
     def __init__(self, levels: Array) -> None:
         self._inner, self.count = levels[1:-1], len(levels) - 1
-        self.size = 2 * self.count - 1
         self.pace = np.repeat([0.04, 0.02], [self.count, self.count - 1])
 
     def initial(self, thresholds: Array) -> Array:

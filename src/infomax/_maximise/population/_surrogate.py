@@ -20,9 +20,9 @@ from ._logdet import mean_log_det
 from ._shapes import TINY
 from ._space import Space, bulk_moments, white_space
 
-_ROUNDING = 0.02
-_MEMORY = 0.9
-_SCORED = 10_000
+_ROUNDING = 0.02  # Of the corner at which both limits on the rate bind.
+_MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
+_SCORED = 10_000  # The most samples on which the finished objective is worked out.
 _SINGLE_PRECISION_RANGE = 1e-2, 3e4  # The signal-to-noise ratios that float32 can serve.
 
 

@@ -22,7 +22,7 @@ def approximate(
     stimulus: Stimulus,
     method: str,
     *,
-    about: object = None,
+    about: object,
     rng: np.random.Generator,
 ) -> Information:
     """Return the "small-noise", "second-order" or "peaked" value. Warn if it is out of range."""

@@ -19,6 +19,8 @@ from ._reduction import DRAWS, no_density, reduced
 from ._samples import sample_entropy, smooth_density
 
 _REPLICATES = 8
+_STUDENT = 2.4  # The 95% half-width of a mean of so many replicates, in standard errors.
+_SAMPLES_PER_DIMENSION = 20  # The fewest that can show a density.
 _RARELY_FLAT = 1e-3  # A user's function is flat to rounding far into a saturating tail.
 _CHUNK_ENTRIES = 2_000_000
 
@@ -40,14 +42,15 @@ class Layer:
             law = Samples(law.sample(DRAWS, rng))
         self.samples = law.values if isinstance(law, Samples) else None
         self.rank = law.dimension
+        self._fewest = _SAMPLES_PER_DIMENSION * self.rank
         self.law = law.estimate if isinstance(law, Samples) and self.rank == 1 else law
         if isinstance(self.law, Samples):
             if self.law.is_discrete:
                 raise no_density()
-            if len(self.law.values) < 20 * self.rank:
+            if len(self.law.values) < self._fewest:
                 raise InputError(
                     f"{len(self.law.values)} samples cannot show a density in {self.rank} "
-                    f"dimensions; give at least {20 * self.rank}, or use method='auto'."
+                    f"dimensions; give at least {self._fewest}, or use method='auto'."
                 )
         elif not self.law.has_density:
             raise no_density()
@@ -140,7 +143,7 @@ class Layer:
             return float(weights @ values), 0.0
         starts = np.arange(_REPLICATES) * len(weights) // _REPLICATES
         means = np.add.reduceat(weights * values, starts) / np.add.reduceat(weights, starts)
-        return float(weights @ values), float(2.4 * means.std(ddof=1) / np.sqrt(_REPLICATES))
+        return float(weights @ values), float(_STUDENT * means.std(ddof=1) / np.sqrt(_REPLICATES))
 
     def average(
         self, function: Callable[[Array], Array], tol: float = 1e-10
@@ -178,7 +181,7 @@ class Layer:
             return np.linalg.slogdet(law.factor * np.sqrt(2 * np.pi * np.e))[1], 0.0
         if isinstance(law, Samples):
             # Neighbours in a correlated series are close for a reason other than the density.
-            stride = min(round(law.correlation_time), len(law.values) // (20 * self.rank))
+            stride = min(round(law.correlation_time), len(law.values) // self._fewest)
             value, error = sample_entropy(law.values[::stride], self.rng)
             if np.isinf(value):
                 raise no_density()

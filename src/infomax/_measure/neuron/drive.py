@@ -12,7 +12,7 @@ from ...stimuli._scalar import Affine
 from ...tuning import Linear
 from ..laws import mixed
 from .channel import Channel
-from .rates import rates_of
+from .rates import WORST_NATS, rates_of
 from .response import Response
 
 _MOST_DENSITIES = 64
@@ -95,7 +95,7 @@ def _table(panels: Panels, density: Array) -> tuple[Piecewise, float]:
             "The noise in the drive is lost in the rounding of the drive; set it to 0."
         )
     table = Piecewise(np.r_[panels.low[order], panels.high.max()], series / total)
-    return table, float(30 * abs(total - 1))
+    return table, float(WORST_NATS * abs(total - 1))
 
 
 def _sum(first: Stimulus, second: Stimulus) -> tuple[Stimulus, float]:

@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
-from ..._ground.panels import TO_LEGENDRE, Panels, refine, roughness
+from ..._ground.panels import ORDER, TO_LEGENDRE, Panels, refine, roughness
 from ...stimuli import Gaussian, Stimulus
 from ..laws import is_discrete, mixed
 from .average import expectation, weigh
@@ -97,7 +97,7 @@ class Neuron:
 
         # The function is smooth on the scale of the noise, and changes only where the curve does.
         # Where the curve needed fine panels, its nodes start about one deviation apart.
-        step, cuts = 24 * self.sd, np.unique(self.response.rates.edges)
+        step, cuts = ORDER * self.sd, np.unique(self.response.rates.edges)
         fine = np.r_[cuts[:-1][np.diff(cuts) < step], self.curve.breaks] / step
         seeds = step * np.r_[np.round(cuts[::3] / step), np.floor(fine - 0.2), np.ceil(fine + 0.2)]
         # In a thin tail, nodes a few deviations apart see all that matters.

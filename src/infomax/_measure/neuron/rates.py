@@ -23,6 +23,9 @@ from .atoms import Atoms, condensed
 from .average import weigh
 from .channel import Channel
 
+WORST_NATS = 30
+"""The error in the information that is allowed for each unit of lost or misplaced probability."""
+
 _TERMS = 16  # Of a slab's polynomial.
 # A curve does what it does near a drive of 0, which a wide stimulus could step over.
 _NEAR_ZERO = np.array([-4096, -512, -64, -8, 0, 8, 64, 512, 4096])
@@ -212,7 +215,7 @@ class _Builder:
 
 def _worst(extent: Array) -> Array:
     """Return the most information, per unit of its mass, that a misplaced panel can change."""
-    return 30 + np.log1p(extent)
+    return WORST_NATS + np.log1p(extent)
 
 
 def _joined(rows: Iterable[tuple[Array, ...]]) -> list[Array]:

@@ -9,6 +9,7 @@ from ...noise import Counts
 from ..noises import top_count
 from .atoms import Atoms
 from .channel import Channel
+from .rates import WORST_NATS
 from .response import Response
 
 # Within 160 of a limit, counts are summed one by one. Beyond 40 their terms vary so smoothly that
@@ -23,7 +24,7 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
     whole = response.rates.masses  # Just under 1, for the tails that are left out.
     total, response = _without_lone_atoms(response)
     total -= entr(whole)
-    error += 30 * np.abs(1 - whole)
+    error += WORST_NATS * np.abs(1 - whole)
     lost = response.rates.masses
     if not lost.any():
         return total, error
@@ -48,7 +49,7 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
         lost -= by_group(panels.group, density @ WEIGHTS * panels.width)
         error += by_group(panels.group, errors)
     # Whatever the integral stepped over shows as probability that is missing.
-    return total, error + np.abs(lost) * (30 + np.abs(total))
+    return total, error + np.abs(lost) * (WORST_NATS + np.abs(total))
 
 
 def _without_lone_atoms(response: Response) -> tuple[Array, Response]:

@@ -31,10 +31,10 @@ def population_information(
     encoder: Encoder,
     stimulus: Stimulus,
     *,
-    method: str = "auto",
-    precision: float | None = None,
+    method: str,
+    precision: float | None,
     rng: np.random.Generator,
-    progress: bool | None = None,
+    progress: bool | None,
 ) -> Information:
     """Return the true information of any number of neurons. `precision` is in bits."""
     encoder, stimulus = along_one_filter(encoder, stimulus)

@@ -80,6 +80,7 @@ def propagate(
         sharpness = rest + wanted * variance
         wanted_shift = wanted * centre + (sharpness * first - pull) / sd
 
+        # The table's divergence from a standard normal, in which 0.92 is log √2π.
         cell_density = table.mass / (np.diff(table.edges) + 1e-300) + 1e-300
         misfit = np.vecdot(table.mass, np.log(cell_density)) + (second + first**2) / 2 + 0.92
         state = [mean, root, table.edges, table.mass, table.rise, misfit]

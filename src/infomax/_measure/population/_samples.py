@@ -40,7 +40,7 @@ def from_samples(
     samples: Array,
     goal: Goal,
     ceiling: Callable[[], Bound],
-    log_density: Callable[[Array], Array] | None = None,
+    log_density: Callable[[Array], Array] | None,
 ) -> Estimate:
     """Bound the information. `ceiling` gives a further upper bound, at some cost."""
     x = samples[goal.rng.permutation(len(samples))]
