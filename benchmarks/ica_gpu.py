@@ -6,6 +6,7 @@ import warnings
 import cupy
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 import infomax as im
 from infomax._maximise.ica._device import DeviceFeed
@@ -33,8 +34,12 @@ def fits(x):
     first = timed(lambda: im.ica(tensor))[0]
     rows = []
     for tuning in DENSITIES:
-        seconds, base = timed(lambda tuning=tuning: im.ica(x, tuning=tuning))
-        rows.append([tuning, "NumPy, CPU", seconds, base.n_iter, base.converged, 0.0])
+        for count in (2, 4, 8, 16):
+            with threadpool_limits(count):
+                seconds, base = timed(lambda tuning=tuning: im.ica(x, tuning=tuning))
+            rows.append(
+                [tuning, f"CPU, {count} threads", seconds, base.n_iter, base.converged, 0.0]
+            )
         for name, (array, device) in routes.items():
             seconds, fit = finished(
                 lambda a=array, t=tuning, d=device: im.ica(a, tuning=t, device=d)

@@ -11,7 +11,7 @@ from .checks import Array
 EPS = float(np.finfo(float).eps)
 ORDER = 24
 # Lobatto nodes include a panel's ends, so no jump can hide between the last node and the edge.
-NODES = np.r_[-1.0, legendre.legroots(legendre.legder(np.eye(ORDER)[-1])), 1.0]
+NODES = np.r_[-1.0, legendre.legroots(legendre.legder(np.eye(ORDER)[-1])).real, 1.0]
 _BASIS = legendre.legvander(NODES, ORDER - 1)
 WEIGHTS = 1 / (ORDER * (ORDER - 1) * _BASIS[:, -1] ** 2)
 """The weights of the mean over a panel."""
