@@ -5,6 +5,7 @@ import hypothesis
 import matplotlib
 import pytest
 
+os.environ["MNE_LOGGING_LEVEL"] = "error"
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")

@@ -8,7 +8,6 @@ import infomax as im
 from infomax.mne import ICA
 
 mne = pytest.importorskip("mne")
-mne.set_log_level("error")
 EEG = ["Fp1", "Fp2", "C3", "C4", "O1", "O2"]
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.devices import to_numpy
 from . import _stretches
 from ._arrays import double, namespace
 from ._bulk import Bulk
-from ._device import to_numpy
 from ._feed import Sums
 from ._rows import Rows, check_finite
 from ._stuck import count_held

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.devices import to_numpy
 from . import _stretches
 from ._arrays import double, like, namespace
 from ._bulk import Bulk
-from ._device import to_numpy
 from ._feed import Sums
 from ._rows import Rows, centred, select
 
@@ -55,7 +55,7 @@ def find_glitches(rows: Rows, skip: Array, bulk: Bulk) -> Array:
     views = bulk.white(witnesses), bulk.standard(witnesses)
     batches = np.split(suspects, range(_BATCH, len(suspects), _BATCH))
     some, many = np.hstack([_explained(batch, *views, bulk) for batch in batches])
-    signal: Array = np.where(recurs, many, some)
+    signal = (recurs & many) | (~recurs & some)
     # So does a discharge, whose lone samples tower over all else. Several patterns are sources.
     towering = signal & ~many & lone & (np.abs(standard[:, bulk.moving]).max(axis=1) > _NEAREST)
     if towering.sum() > _WITNESSES:

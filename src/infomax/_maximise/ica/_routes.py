@@ -7,10 +7,11 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
+from ..._ground.devices import to_device
 from ..._ground.errors import InputError
 from . import _size, _stretches
 from ._cluster import DaskRows
-from ._device import DeviceFeed, to_device
+from ._device import DeviceFeed
 from ._feed import BlockFunction, Feed, Sums
 from ._memory import MemoryFeed, block_length
 from ._rows import Rows, as_array

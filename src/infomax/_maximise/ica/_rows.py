@@ -11,10 +11,10 @@ import numpy as np
 
 from ..._ground import checks
 from ..._ground.checks import Array
+from ..._ground.devices import to_numpy
 from ..._ground.errors import InputError
 from . import _stretches
 from ._arrays import double, is_on_cpu, like, namespace
-from ._device import to_numpy
 from ._feed import Sums, add_up
 from ._memory import block_length
 from ._size import SMALL

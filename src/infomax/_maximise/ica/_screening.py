@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._ground import checks
 from ..._ground.checks import Array
+from ..._ground.devices import to_numpy
 from ..._ground.errors import InputError
 from ..._ground.progress import Progress
 from ..._ground.results import Result
@@ -15,7 +16,6 @@ from . import _stretches
 from ._arrays import like, namespace
 from ._bulk import fit_bulk
 from ._constant import are_pauses, find_constant
-from ._device import to_numpy
 from ._feed import Sums
 from ._glitches import find_glitches
 from ._rows import Rows, centred, select

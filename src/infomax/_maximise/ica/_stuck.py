@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._ground.checks import Array
+from ..._ground.devices import to_numpy
 from . import _stretches
 from ._arrays import namespace
-from ._device import to_numpy
 from ._feed import Sums
 from ._rows import Rows
 

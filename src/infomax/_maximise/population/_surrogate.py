@@ -13,8 +13,8 @@ import numpy as np
 
 from ..._encoder import Encoder
 from ..._ground.checks import Array
+from ..._ground.devices import to_device, to_numpy
 from ...stimuli import Samples, Stimulus
-from ..ica._device import to_device, to_numpy
 from ._layer import Layer
 from ._logdet import mean_log_det
 from ._shapes import TINY

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from ..._encoder import Encoder
 from ..._ground import checks
 from ..._ground.checks import Seed
+from ..._ground.devices import to_device
 from ..._ground.errors import ConvergenceWarning, InputError, warn
 from ..._ground.results import LN2
 from ..._measure.information import information
 from ...stimuli import Gaussian, Samples
 from ...tuning import Curve, Linear
-from ..ica._device import to_device
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
 from ._amplitudes import within_limits
