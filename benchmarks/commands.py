@@ -89,10 +89,9 @@ def tables():
         values = np.random.default_rng(0).laplace(size=shape).round(4)
         im.io.write_table("x.csv", {f"E{n}": column for n, column in enumerate(values.T)})
         ours, _ = timed(lambda: im.io.read("x.csv"), 3)
-        theirs, _ = timed(lambda: pd.read_csv("x.csv", float_precision="round_trip"), 3)
-        rounded, _ = timed(lambda: pd.read_csv("x.csv"), 3)
-        rows.append((f"{shape[0]:,} × {shape[1]}", ours, theirs, rounded))
-    show("Reading CSV, in seconds", ["table", "infomax", "pandas, exact", "pandas, default"], rows)
+        theirs, _ = timed(lambda: pd.read_csv("x.csv"), 3)
+        rows.append((f"{shape[0]:,} × {shape[1]}", ours, theirs))
+    show("Reading CSV, in seconds", ["table", "infomax", "pandas"], rows)
 
 
 def long_files(minutes):
