@@ -52,7 +52,7 @@ def demo(
     }
     text = (
         f"{fit.n_components} filters from {_PATCHES:,} patches of {_PATCH} × {_PATCH} pixels\n"
-        f"  They carry {fit.mir:.2f} bits more per patch than whitening filters.\n"
+        f"  They carry {fit.mir:.2f} bits more per patch than its principal components.\n"
         f"One neuron with up to {_MAX_RATE} Poisson spikes, on {_CONTRASTS:,} contrasts\n"
         f"  Before, with a straight curve: {before.bits:.3f} ± {before.error:.3f} bits\n"
         f"  After, with the best curve:    {best.information.bits:.3f} ± "
