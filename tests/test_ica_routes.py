@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import zarr
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_limits
 
 import infomax as im
 from infomax._maximise.ica import _checkpoint, _cluster, _size
@@ -87,8 +88,6 @@ def peak(run):
 
 
 def test_memory(monkeypatch):
-    from threadpoolctl import threadpool_limits
-
     x = np.random.default_rng(0).laplace(size=(2_000_000, 8))
     copy = 4 * x.size
     with threadpool_limits(1):
@@ -198,3 +197,13 @@ def test_too_many_channels_are_refused_unread(n_samples):
 def test_a_result_too_large_for_memory_asks_for_out(expected):
     with pytest.raises(im.InputError, match="out="):
         expected.transform(np.broadcast_to(0.0, (10**12, 5)))
+
+
+def test_many_threads_give_the_same_fit():
+    rng = np.random.default_rng(0)
+    x = rng.laplace(size=(300_000, 8)) @ rng.normal(size=(8, 8))
+    objectives = []
+    for count in (1, 16):
+        with threadpool_limits(count):
+            objectives.append(im.ica(x, tuning="logistic", tol=1e-6).objective)
+    assert objectives[1] == pytest.approx(objectives[0], abs=1e-6)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ..._ground.checks import Array
 from ._arrays import double, is_on_cpu, like, namespace
 from ._feed import Block, Sums, add_up
+from ._threads import crowding
 
 if TYPE_CHECKING:
     from ._densities import Density
@@ -23,7 +24,8 @@ _GPU_RUN = 2048
 
 def tile_length(block: Block, n_rows: int) -> int:
     """Return how many samples of `n_rows` sources to work on at a time."""
-    return max((_CPU_TILE if is_on_cpu(block) else _GPU_TILE) // n_rows, _SHORTEST_TILE)
+    numbers = _CPU_TILE * crowding() if is_on_cpu(block) else _GPU_TILE
+    return max(numbers // n_rows, _SHORTEST_TILE)
 
 
 def sources(unmixing: Array, block: Block, precise: bool, length: int = 0) -> Iterator[Block]:

@@ -15,6 +15,7 @@ from ._device import DeviceFeed
 from ._feed import BlockFunction, Feed, Sums
 from ._memory import MemoryFeed, block_length
 from ._rows import Rows, as_array
+from ._threads import crowding
 from ._whitening import Whitening
 
 _LARGEST_UPLOAD = 2**30
@@ -81,7 +82,7 @@ class StreamFeed:
     @property
     def length(self) -> int:
         """Rows that make a block of the solver's size, unless they take too much room before."""
-        wanted = block_length(self.n_components) / self.share
+        wanted = block_length(self.n_components) * crowding() / self.share
         n_channels = self.rows.n_channels
         return max(int(min(wanted, _LARGEST_BLOCK / n_channels)), block_length(n_channels))
 

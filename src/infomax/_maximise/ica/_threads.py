@@ -24,6 +24,7 @@ class _Team:
 
     def __init__(self) -> None:
         self._lock, self._users, self._stack = threading.Lock(), 0, ExitStack()
+        self.size = 1
 
     def join(self) -> None:
         with self._lock:
@@ -41,6 +42,7 @@ class _Team:
             if not self._users:
                 self.pool.shutdown(cancel_futures=True)
                 self._stack.close()
+                self.size = 1
 
 
 _TEAM = _Team()
@@ -54,6 +56,11 @@ def threads() -> Iterator[int]:
         yield _TEAM.size
     finally:
         _TEAM.leave()
+
+
+def crowding() -> int:
+    """Return how many times longer each NumPy call must be, or the threads queue for the GIL."""
+    return min(max(_TEAM.size // 2, 1), 8)
 
 
 def thread_map(function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
