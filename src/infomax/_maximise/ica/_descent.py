@@ -36,7 +36,7 @@ class Descent:
 
     def __init__(self, unmixing: Array, density: Density, rounding: Array) -> None:
         self.unmixing, self.density, self.rounding = unmixing, density, rounding
-        self.n_iter, self.samples_seen = 0, 0
+        self.n_iter = 0
         self._memory = Memory(len(unmixing))
         self._identity = np.eye(len(unmixing))
         self._stiffness = np.ones(len(unmixing))
@@ -148,7 +148,6 @@ class Descent:
     ) -> tuple[Array, Sums]:
         """Make one pass, and return the relative gradient and the means of all its sums."""
         sums = self._feed.sum(Pass(unmixing, self.density, self._precise, curvature, statistics))
-        self.samples_seen += self._feed.n_samples
         means = {name: value / self._feed.n_samples for name, value in sums.items()}
         gradient, means["loss"] = means["moments"] - self._identity, 0.0
         if self.density.learned:

@@ -24,7 +24,6 @@ class Solution:
         tol: The most that any entry was allowed.
         converged: Whether every entry got there.
         n_iter: The number of steps.
-        n_passes: The work done, in passes over all the data.
     """
 
     unmixing: Array
@@ -36,7 +35,6 @@ class Solution:
     tol: float
     converged: bool
     n_iter: int
-    n_passes: float
 
     def curves(self) -> Curve | tuple[Curve, ...]:
         """Return the f for which the neurons respond with f(gains × sources)."""

@@ -148,5 +148,4 @@ def _solution(descent: Descent, feed: Feed, goal: Goal) -> Solution:
         tol=float(descent.bounds(goal).max()),
         converged=descent.meets(goal),
         n_iter=descent.n_iter,
-        n_passes=descent.samples_seen / feed.n_samples,
     )
