@@ -1,4 +1,4 @@
-"""How well ICA separates: on EEG, on synthetic sources and on speech, and what it predicts of that.
+"""How well ICA separates: on EEG, on synthetic sources and on speech.
 
 jamica takes minutes a recording, so it runs only with `--jamica`. `--only` picks tables.
 """
@@ -16,7 +16,7 @@ import infomax as im
 
 from . import data
 from .harness import show, timed
-from .ica_inputs import KINDS, amari, autocorrelated, crosstalk, mir, mixture
+from .ica_inputs import amari, crosstalk, mir, mixture
 
 
 def ours(x, **options):
@@ -114,24 +114,6 @@ def oracle(options):
     show("Mean Amari distance, 8 × 20,000", ["sources", "ours", "true density", "ratio"], rows)
 
 
-def reliability(options):
-    kinds, rows = [*KINDS.values()], []
-    gaussian = [lambda rng, size: rng.normal(size=size)] * 2 + kinds[:2]
-    for tuning in ("learned", "extended"):
-        for pole, n_samples in [(0, 1000), (0, 20_000), (0.9, 20_000), (0.99, 100_000)]:
-            powers, flagged = [], []
-            for seed in range(10):
-                x, mixing = mixture(6, n_samples, seed, [autocorrelated(k, pole) for k in kinds])
-                fit = im.ica(x, tuning=tuning)
-                powers.append([fit.reliability.crosstalk, crosstalk(fit.unmixing @ mixing)])
-                x, _ = mixture(4, n_samples, seed, [autocorrelated(k, pole) for k in gaussian])
-                flagged.append(im.ica(x, tuning=tuning).reliability.flagged.sum() == 2)
-            predicted, real = 100 * np.mean(powers, axis=(0, 2))
-            rows.append([tuning, pole, n_samples, predicted, real, predicted / real, sum(flagged)])
-    header = ["tuning", "AR(1) pole", "samples", "predicted, %", "real, %", "ratio"]
-    show("Mean cross-talk of 6 sources", [*header, "2 Gaussians flagged, of 10"], rows)
-
-
 def speech(options):
     voices = [soundfile.read(path)[0] for path in sorted((data.DATA / "speech").glob("*.ogg"))]
     voices = np.column_stack([voice[: min(map(len, voices))] for voice in voices])
@@ -146,7 +128,7 @@ def speech(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (eeg, synthetic, oracle, reliability, speech)}
+    parts = {part.__name__: part for part in (eeg, synthetic, oracle, speech)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--jamica", nargs="?", const=2000, type=int, metavar="STEPS")

@@ -89,9 +89,11 @@ def test_a_table_keeps_its_other_columns_and_its_glitches(run, fitted, tmp_path)
     x[100, 2] = 1e6
     other = {"time": np.arange(6000) / 100, "who": ["a b"] * 6000, "class": np.arange(6000) // 900}
     im.io.write_table("x.csv", {**other, **dict(zip(NAMES, x.T, strict=True))})
-    assert run("clean", fitted, "x.csv", "--remove", 0, "--out", "y.csv")["files"][0]["unchanged"]
+    found = run("clean", fitted, "x.csv", "--remove", 0, "--out", "y.csv")["files"][0]
+    assert found["uncleaned"] == [[100, 101]]
+    assert (tmp_path / "y.csv.uncleaned.csv").read_text().split() == ["start,stop", "100,101"]
     new = im.io.read("y.csv").values
-    np.testing.assert_array_equal(new[100], x[100])
+    assert new[100, 2] == pytest.approx(1e6, abs=30)
     assert np.delete(new - WITHOUT_FIRST, 100, axis=0).std() < 0.3
     old, new = ((tmp_path / name).read_text().splitlines() for name in ("x.csv", "y.csv"))
     assert [line.split(",")[:3] for line in old] == [line.split(",")[:3] for line in new]
@@ -185,7 +187,7 @@ def test_a_real_recording_loses_its_blinks_and_nothing_else(run, data):
     np.testing.assert_allclose(same.get_data(), old.get_data(), rtol=2e-7)
     run("clean", "fit", path, "--remove", 0, "--out", "new_raw.fif")
     new = mne.io.read_raw("new_raw.fif", verbose="error")
-    assert list(new.annotations.description) == list(old.annotations.description)
+    assert list(new.annotations.description) == [*old.annotations.description, "BAD_uncleaned"]
     ratios = new.get_data(["Fp1.", "Oz.."]).std(axis=1) / old.get_data(["Fp1.", "Oz.."]).std(axis=1)
     assert ratios[0] < 0.6 and 0.95 < ratios[1] < 1.05
 

@@ -157,24 +157,95 @@ def test_glitches(base, channels, size, clean):
     rows = np.sort(rng.choice(N, 30, replace=False))
     x = base + 4000
     for row in rows:
-        hit = {"one": 1, "each its own": rng.integers(4), "all": slice(None)}[channels]
-        x[row, hit] += size * rng.choice([-1, 1]) * base.std(axis=0)[hit]
+        hit = {"one": [1], "each its own": [rng.integers(4)], "all": range(x.shape[1])}[channels]
+        pattern = rng.normal(size=len(hit))
+        x[row, hit] += size * pattern / np.abs(pattern).max() * base.std(axis=0)[hit]
     fit = im.ica(x)
     assert np.array_equal(np.flatnonzero(fit.screening.left_out), rows)
     assert fit.rank == 4
     check(fit, x, clean, ~fit.screening.left_out)
 
 
-def test_glitches_of_one_pattern_are_told_from_a_heavy_tail_as_large():
-    x, rows = mixture(40_000, 5, 6, seed=2)[0], np.arange(500, 25_000, 1000)
-    x = referenced(x)
-    x[rows] += 200
-    assert np.array_equal(np.flatnonzero(im.screen(x).left_out), rows)
+@pytest.mark.parametrize("count", [2, 5, 150])
+@pytest.mark.parametrize("n_channels", [5, 12])
+def test_pulses_of_one_pattern_get_a_component_however_few(count, n_channels):
+    """Every dimension holds a source already, so the likelihood alone would spread the pulses."""
+    rng, pure = np.random.default_rng(count), mixture(20_000, n_channels, seed=count)[0]
+    x, rows = pure.copy(), np.linspace(100, 19_900, count).astype(int)
+    pattern = 300 * rng.normal(size=n_channels)
+    x[rows] += rng.uniform(0.8, 1.2, (count, 1)) * pattern
+    fit = im.ica(x)
+    assert not fit.screening.left_out[rows].any()
+    cleaned = fit.remove(x, np.abs(fit.unmixing @ pattern).argmax())
+    assert np.linalg.norm(cleaned[rows] - pure[rows]) < 0.02 * np.linalg.norm(x[rows] - pure[rows])
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 7])
+@pytest.mark.parametrize("offset", [4000, [90, -70, 20, 0]])
+def test_lost_packets(length, offset, clean):
+    x, lost = X + offset, (np.arange(100, N, 390)[:, None] + np.arange(length)).ravel()
+    x[lost] = 0
+    fit = im.ica(x)
+    assert np.array_equal(np.flatnonzero(fit.screening.left_out), lost)
+    check(fit, x, 2 * clean, ~fit.screening.left_out)
+
+
+def test_packets_that_repeat_the_last_row_in_rounded_data():
+    x = np.round(30 * X)
+    for start in range(100, N, 390):
+        x[start : start + 6] = x[start]
+    assert im.screen(x).constant.tolist() == [[t, t + 6] for t in range(100, N, 390)]
+
+
+@pytest.mark.parametrize(("size", "start"), [(200, 0), (1e6, 0), (1e4, 9000)])
+@pytest.mark.parametrize("n_sources", [3, 10])
+def test_an_amplifier_that_settles(size, start, n_sources):
+    rng, (x, sources) = np.random.default_rng(0), mixture(20_000, n_sources, seed=1)
+    decay = np.exp(-np.arange(3000)[:, None] / rng.uniform(50, 150, n_sources))
+    x[start : start + 3000] += size * x.std(axis=0) * rng.normal(size=n_sources) * decay
+    fit = im.ica(x)
+    kept = ~fit.screening.left_out
+    assert not kept[start : start + 100].any() and kept.mean() > 0.88
+    assert leak(fit.transform(x)[kept], sources[kept]) < 0.01
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.05])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_clipping(share, rounded):
+    rng = np.random.default_rng(0)
+    sources = rng.laplace(size=(40_000, 3)) * rng.lognormal(size=(400, 3)).repeat(100, axis=0)
+    x = 1000 * sources @ X[:3, :3]
+    rail = np.quantile(np.abs(x), 1 - share)
+    x = np.round(x.clip(-rail, rail)) if rounded else x.clip(-rail, rail)
+    fit = im.ica(x)
+    assert leak(sources @ X[:3, :3] @ fit.unmixing.T, sources) < 0.01
+    if share > 0.001:
+        assert np.mean(fit.screening.left_out == (np.abs(x) > rail - 0.5).any(axis=1)) > 0.995
+        assert "clipped" in repr(fit) and np.diff(fit.screening.kept).sum() > 39_900
+
+
+def test_clipped_voices(data):
+    soundfile = pytest.importorskip("soundfile")
+    voices = np.column_stack([soundfile.read(f, 150_000)[0] for f in sorted(data.glob("speech/*"))])
+    x = voices / voices.std(axis=0) @ X[:3, :3]
+    for rail in np.quantile(np.abs(x), [0.9, 0.99]):
+        assert leak(x @ im.ica(x.clip(-rail, rail)).unmixing.T, voices) < 0.005
+
+
+@pytest.mark.parametrize("levels", [20, 300, 60_000])
+def test_the_ends_of_a_rounded_sine_or_ramp_are_no_rails(levels):
+    time = np.arange(200_000)[:, None]
+    x = np.hstack([np.sin(time / 7.3), np.random.default_rng(0).uniform(-1, 1, time.shape)])
+    assert im.screen(np.round(levels / 2 * x)).n_left_out == 0
+
+
+def test_given_rounding_replaces_what_the_values_show():
+    assert not im.ica(np.round(100 * X), rounding=0).screening.rounding.any()
 
 
 def test_all_faults_at_once(clean):
     x, rows = DEFICIENT["referenced"].copy(), [0, 777, 5000, 5001, N - 1]
-    x[rows, [1, 3, 3, 3, 0]] += 1000
+    x[rows, [1, 2, 3, 3, 0]] += 1000
     x[6000:6300] = 0
     x = as_edf(referenced(x) + 300 * np.arange(5)) * np.logspace(-15, 4, 5)
     fit = im.ica(x)
@@ -267,9 +338,10 @@ def test_sources_that_are_already_apart_are_not_taken_for_stuck_channels(kind):
     assert im.screen(GENUINE[kind](np.random.default_rng(3), (20_000, 3))).n_left_out == 0
 
 
-def test_a_few_spikes_in_each_source_are_no_glitches():
+@pytest.mark.parametrize("rate", [0.0003, 0.002])
+def test_a_few_spikes_in_each_source_are_no_glitches(rate):
     rng = np.random.default_rng(0)
-    sources = (rng.random((20_000, 3)) < 0.002) + 1e-3 * rng.normal(size=(20_000, 3))
+    sources = (rng.random((20_000, 3)) < rate) + 1e-3 * rng.normal(size=(20_000, 3))
     assert im.screen(sources @ X[:3, :3]).n_left_out == 0
 
 

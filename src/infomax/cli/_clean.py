@@ -48,11 +48,17 @@ def _targets(files: list[Path], out: Path, wanted: str | None) -> list[Path]:
     return targets
 
 
+def _listing(target: Path) -> Path | None:
+    """Return the table of what stays uncleaned, unless `target` holds annotations itself."""
+    annotated = target.suffix.lower() in im.io.ANNOTATED
+    return None if annotated else target.with_name(f"{target.name}.uncleaned.csv")
+
+
 def _written(target: Path) -> list[Path]:
     """Return the files that writing `target` replaces."""
     if target.suffix.lower() == ".vhdr":
         return [target.with_suffix(suffix) for suffix in (".vhdr", ".vmrk", ".eeg")]
-    return [target]
+    return [path for path in (target, _listing(target)) if path]
 
 
 def _load(path: Path) -> "im.Unmixing":
@@ -97,7 +103,8 @@ def clean(
     """Remove components from recordings, with a saved fit.
 
     Channels are matched by name. Length, offsets, annotations, and the columns and channels
-    that were not fitted stay as they are.
+    that were not fitted stay as they are. Faults that cannot be cleaned are annotated
+    BAD_uncleaned, or listed in a table beside a file that holds no annotations.
 
     \b
     Examples:
@@ -116,12 +123,19 @@ def clean(
     records = []
     for file, target in zip(files, targets, strict=True):
         target.parent.mkdir(parents=True, exist_ok=True)
-        left = im.io.clean(unmixing, file, target, components, **options).n_left_out
-        records.append({"file": file, "out": target, "removed": components, "unchanged": left})
+        screening = im.io.clean(unmixing, file, target, components, **options)
+        faults = screening.faults if components else screening.faults[:0]
+        if listing := _listing(target):
+            listing.unlink(missing_ok=True)
+            if len(faults):
+                im.io.write_table(listing, {"start": faults[:, 0], "stop": faults[:, 1]})
+        record = {"file": file, "out": target, "removed": components}
+        records.append(record | {"unchanged": screening.n_left_out, "uncleaned": faults})
         if not json:
             removed = ", ".join(map(str, components)) or "none"
             say(f"Wrote {target}; components removed: {removed}.")
-            if left and components:
-                say(f"  {left:,} samples of glitches, padding or gaps stay as they were.")
+            if count := int((faults[:, 1] - faults[:, 0]).sum()):
+                where = f"listed in {listing}" if listing else "annotated BAD_uncleaned"
+                say(f"  {count:,} samples with faults stay uncleaned, and are {where}.")
     if json:
         show({"files": records}, json)

@@ -145,7 +145,11 @@ class Unmixed:
         if fit.explained_variance is not None and fit.reliability is not None:
             text = f"{fit.explained_variance[number]:.1%} of the variance. {text}"
             text += f" Expected cross-talk {fit.reliability.crosstalk[number]:.1%}"
-            text += ", so it is not reliably separated." if fit.reliability.flagged[number] else "."
+            text += (
+                ", so its time course may differ in another run."
+                if fit.reliability.flagged[number]
+                else "."
+            )
         found = [each for each in self.suggestions if each.component == number]
         for each in found:
             heading += f": {each.kind}?"

@@ -3,6 +3,7 @@ from ._data import Rows as Rows
 from ._reading import read as read
 from ._reading import read_matching as read_matching
 from ._table_writing import write_table as write_table
+from ._writing import ANNOTATED as ANNOTATED
 from ._writing import WRITABLE as WRITABLE
 from ._writing import write as write
 from .artefacts import Suggestion as Suggestion

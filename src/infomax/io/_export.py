@@ -2,20 +2,31 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._ground.errors import InputError, require
+from .._ground.errors import DataWarning, InputError, require, warn
 from ._data import Rows, Source, spans
 from ._recordings import edf_scale, raw_unit, read_edf, read_raw
 
+Annotation: TypeAlias = tuple[int, int, str]
+"""The [start, stop) rows, and the text."""
+
 _MNE_TYPES = {"eog", "ecg", "emg", "stim"}
+_HEADER_FIELD = 80
 _WIDEST = 1e7  # An EDF header gives eight characters to each end of a range.
 
 
-def rewrite_edf(path: Path, original: Path, numbers: Sequence[int], values: Rows) -> None:
+def rewrite_edf(
+    path: Path,
+    original: Path,
+    numbers: Sequence[int],
+    values: Rows,
+    annotations: Sequence[Annotation],
+) -> None:
     """Copy an EDF file with new values in some signals. All else stays the same to the bit."""
     edf = read_edf(original)
     with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -28,7 +39,40 @@ def rewrite_edf(path: Path, original: Path, numbers: Sequence[int], values: Rows
             fits = low - half_step < data.min() and data.max() < high + half_step
             if not np.array_equal(column, signal.data * edf_scale(signal)):
                 signal.update_data(data.clip(low, high) if fits else data, keep_physical_range=fits)
+    if annotations:
+        edf = _annotated_edf(edf, annotations, edf.signals[numbers[0]].sampling_frequency)
     edf.write(path)
+
+
+def _annotated_edf(edf: Any, annotations: Sequence[Annotation], sfreq: float) -> Any:
+    """Return the file with more annotations, as EDF+ if it was plain EDF."""
+    import edfio
+
+    if not edf.is_continuous:  # New annotations would replace the times of its records.
+        listed = ", ".join(f"{text} at rows {a}–{b - 1}" for a, b, text in annotations)
+        warn(f"An EDF+D file with gaps takes no more annotations: {listed}.", DataWarning)
+        return edf
+    marks = [edfio.EdfAnnotation(a / sfreq, (b - a) / sfreq, text) for a, b, text in annotations]
+    if edf.reserved.startswith("EDF+"):
+        edf.add_annotations(marks)
+        return edf
+    plus = edfio.Edf(
+        edf.signals,
+        starttime=edf.starttime,
+        data_record_duration=edf.data_record_duration,
+        annotations=[*edf.annotations, *marks],
+    )
+    with suppress(edfio.AnonymizedDateError):
+        plus.startdate = edf.startdate
+    # EDF+ begins these two fields with subfields of its own, and takes free text after them.
+    for name in ("local_patient_identification", "local_recording_identification"):
+        old, blank = getattr(edf, name), getattr(plus, name)
+        if edf.local_recording_identification.startswith("Startdate "):
+            setattr(plus, name, old)
+        else:
+            text = old.encode("ascii", "replace").decode()
+            setattr(plus, name, f"{blank} {text}"[:_HEADER_FIELD])
+    return plus
 
 
 def _record_duration(length: int, sfreq: float, suffix: str) -> float:
@@ -130,6 +174,7 @@ def write_recording(
     merged: Rows,
     sfreq: float,
     original: Path | None,
+    annotations: Sequence[Annotation],
 ) -> None:
     """Write `merged`, the `kept` columns of a file in which those numbered `changed` are new."""
     suffix = path.suffix.lower()
@@ -142,6 +187,13 @@ def write_recording(
             raw = _changed_raw(original, source, kept, changed, merged, Path(folder) / "spool")
         else:
             raw = _new_raw(source, kept, changed, merged, sfreq)
+        if annotations:
+            starts, stops, texts = map(np.array, zip(*annotations, strict=True))
+            # MNE's BrainVision writer rounds times down, so they must not fall short of a sample.
+            onsets, durations = (
+                np.array([starts, stops - starts]) + 1e-3 * (suffix == ".vhdr")
+            ) / sfreq
+            raw.annotations.append(onsets + raw.first_time, durations, texts)
         if suffix == ".fif":
             precision = "single" if raw.orig_format in ("single", "short") else "double"
             raw.save(path, fmt=precision, verbose="error")

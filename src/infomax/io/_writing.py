@@ -12,7 +12,7 @@ from .._ground.atomic import atomic
 from .._ground.errors import DataWarning, InputError, warn
 from ._arrays import write_array
 from ._data import Data, Rows, Source
-from ._export import rewrite_edf, write_recording
+from ._export import Annotation, rewrite_edf, write_recording
 from ._media import write_audio
 from ._reading import suffix_of
 from ._table_writing import rewrite_table, write_table
@@ -24,6 +24,7 @@ _KINDS = {
     **dict.fromkeys((".fif", ".edf", ".bdf", ".vhdr", ".set"), "recording"),
 }
 WRITABLE = tuple(_KINDS)
+ANNOTATED = tuple(suffix for suffix, kind in _KINDS.items() if kind == "recording")
 
 
 def _merged(source: Source, numbers: Sequence[int], values: Any) -> tuple[list[int], Rows]:
@@ -48,6 +49,7 @@ def write(
     *,
     like: Data | None = None,
     sfreq: float | None = None,
+    annotations: Sequence[Annotation] = (),
 ) -> None:
     """Write samples × columns, whole or not at all, in the format that the suffix names.
 
@@ -58,6 +60,8 @@ def write(
         like: What was read, if `values` replace `like.values`. The file's other columns,
             annotations and layout are carried over, as far as the new format can hold them.
         sfreq: The sampling rate in Hz, which sound and recordings need unless `like` has it.
+        annotations: The start, stop and text of stretches of rows to annotate, if the format is
+            one of `ANNOTATED`.
     """
     path = Path(path)
     suffix = suffix_of(path)
@@ -99,6 +103,8 @@ def write(
         elif kind == "audio":
             write_audio(scratch, np.asarray(merged), sfreq or 0, old_file)
         elif original and suffix == suffix_of(original.path) == ".edf":
-            rewrite_edf(scratch, original.path, numbers, Rows.of(values))
+            rewrite_edf(scratch, original.path, numbers, Rows.of(values), annotations)
         else:
-            write_recording(scratch, source, kept, numbers, merged, sfreq or 0, old_file)
+            write_recording(
+                scratch, source, kept, numbers, merged, sfreq or 0, old_file, annotations
+            )

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.checks import Array
 from .._ground.errors import DataWarning, warn
-from .._maximise.ica import Screening, Unmixing
+from .._maximise.ica import Removal, Screening, Unmixing
 from ._data import Rows
 from ._reading import read_matching
 from ._writing import write
@@ -25,8 +24,10 @@ def clean(
 ) -> Screening:
     """Copy a file to `out` without the given components, matching its channels by name.
 
-    The data are not filtered, and each channel keeps its mean. Glitches and padding are not
-    mixtures of the sources, so they stay as they are, as does everything that was not fitted.
+    The data are not filtered, each channel keeps its mean, and whatever was not fitted stays as
+    it is. Where a channel is stuck, clipped or jumps, the others are cleaned without it. Faults
+    themselves cannot be cleaned. They are only shifted, so that their edges make no step, and in a
+    recording they are annotated `BAD_uncleaned`.
 
     Args:
         fit: The result of `ica`. If it has no channel names, the file's signals count in order.
@@ -36,29 +37,30 @@ def clean(
         **options: Keywords of `read`, such as `variable`, `decimal` or `sfreq`.
 
     Returns:
-        The glitches and padding that were found.
+        The screening of the file, whose `faults` stay uncleaned.
     """
     fit.remove(np.zeros((1, fit.n_channels)), components)  # Refuses bad numbers before any work.
     names = fit.channels or [str(number) for number in range(fit.n_channels)]
     data = read_matching(path, names, lazy=True, **options)
     screening = screened(data, only_missing=True)
-    faulty = {
-        data.names[n] for n in [*screening.flat, *screening.stuck] if fit.unmixing[:, n].any()
-    }
-    faulty |= {c.name for c in data.source.columns if c.reason and c.name in data.names}
-    if len(components) and faulty:
+    dtype = data.values.dtype if data.values.dtype == np.float32 else np.dtype(float)
+    if not len(components):
+        write(out, dataclasses.replace(Rows.of(data.values), dtype=dtype), like=data)
+        return screening
+    marked = [
+        data.names.index(c.name)
+        for c in data.source.columns
+        if c.reason == "marked bad" and c.name in data.names
+    ]
+    unusable = np.union1d(screening.flat, marked).astype(int)
+    if lost := [data.names[n] for n in unusable if fit.unmixing[:, n].any()]:
         warn(
-            f"{data.path.name} has flat, stuck or bad channels that took part in the fit, so it "
-            f"is not cleaned well: {', '.join(sorted(faulty))}. Fit this run without them.",
+            f"{data.path.name} has flat or bad channels that took part in the fit: "
+            f"{', '.join(lost)}. They stay as they are, and the others are cleaned without them.",
             DataWarning,
         )
     centred = dataclasses.replace(fit, mean=mean_of(data.values, screening.kept))
-    untouched = screening.left_out
-    dtype = data.values.dtype if data.values.dtype == np.float32 else np.dtype(float)
-
-    def cleaned(start: int, stop: int) -> Array:
-        block, same = np.asarray(data.values[start:stop], float), untouched[start:stop, None]
-        return np.where(same, block, centred.remove(np.where(same, 0, block), components))
-
-    write(out, Rows(cleaned, data.values.shape, dtype), like=data)
-    return screening
+    removal = Removal(centred, components, data.values, screening, unusable)
+    marks = [(start, stop, "BAD_uncleaned") for start, stop in removal.screening.faults.tolist()]
+    write(out, Rows(removal, data.values.shape, dtype), like=data, annotations=marks)
+    return removal.screening

@@ -160,14 +160,18 @@ def _joined(parts: Sequence[Screening], offsets: Array) -> Screening:
         cause: np.vstack(
             [getattr(part, cause) + at for part, at in zip(parts, offsets, strict=False)]
         )
-        for cause in ("glitches", "constant", "bad")
+        for cause in ("glitches", "constant", "clipped", "bad")
     }
+    faults = [
+        p.channel_faults + np.array([0, at, at]) for p, at in zip(parts, offsets, strict=False)
+    ]
     return dataclasses.replace(
         parts[0],
         n_samples=int(offsets[-1]),
         rounding=np.max([part.rounding for part in parts], axis=0),
         flat=np.unique(np.concatenate([part.flat for part in parts])),
         stuck=np.unique(np.concatenate([part.stuck for part in parts])),
+        channel_faults=np.vstack(faults),
         **stretches,
     )
 

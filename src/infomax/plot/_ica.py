@@ -122,7 +122,7 @@ def spectra(
 
 
 def reliability(fit: "Unmixing", *, ax: Axes | None = None) -> Axes:
-    """Draw each component's expected cross-talk, and mark those that the data cannot separate."""
+    """Draw each component's expected cross-talk, and mark those that are flagged."""
     if fit.reliability is None:
         raise InputError("This fit has no reliability, as it was imported; fit it with ica.")
     shares, flagged = np.clip(100 * fit.reliability.crosstalk, 1e-6, 100), fit.reliability.flagged

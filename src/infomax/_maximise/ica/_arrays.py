@@ -31,10 +31,17 @@ def double(array: Any) -> Any:
     return xp.astype(array, xp.float64, copy=False)
 
 
+def row_sums(array: Any) -> Any:
+    """Return the sum of each row in float64, as a product, which is the fastest way."""
+    return double(array @ namespace(array).ones_like(array[0]))
+
+
 def indices(array: Any) -> Any:
     """Round non-negative numbers down to indices."""
     xp = namespace(array)
-    return xp.astype(array, xp.int32)
+    index = xp.astype(array, xp.int32)
+    # NumPy widens indices at each use, and converts floats faster by way of 32 bits.
+    return index.astype(np.intp) if xp is np else index
 
 
 def look_up(table: Any, index: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from ..._ground.checks import Array
 from . import _size
 from ._feed import BlockFunction, Sums
-from ._memory import MemoryFeed, block_length
+from ._memory import MemoryFeed, block_length, held_share, thinned
 from ._rows import RowFunction, Rows, fold, total
 
 _FAN_IN = 16
@@ -87,6 +87,11 @@ class DaskFeed:
         feed.n_samples = feed.sum(_count)["count"]
         return feed
 
+    def batches(self, length: int, most: int) -> list[MemoryFeed]:
+        """Fetch scattered samples, since a step on a batch is quicker than a message."""
+        blocks = self.sum(partial(_fetched, held_share(self, length * most)))["blocks"]
+        return MemoryFeed(blocks).batches(length, most)
+
 
 def _delayed(function: Callable[..., Any]) -> Any:
     """Return a maker of tasks that all share one copy of `function` and of its matrices."""
@@ -144,6 +149,10 @@ def _thinned(share: float, chunk: Sums) -> Sums:
         return chunk
     feed = MemoryFeed(chunk["blocks"])
     return {"blocks": feed.subsample(int(np.ceil(share * feed.n_samples))).blocks}
+
+
+def _fetched(share: float, block: Array) -> Sums:
+    return {"blocks": [thinned(block, share)]}
 
 
 def _count(block: Array) -> Sums:

@@ -25,8 +25,8 @@ class Survey(NamedTuple):
     deviations: Array
     rounding: Array
     """The deviation of each source's rounding noise."""
-    broad: bool
-    """Whether to leave out all detail, since the sources may still be far from separated."""
+    broad: float = 0
+    """From 0 to 1: how much detail to leave out, since the sources may still be mixed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,9 @@ class Density(Frozen):
         """Return −log f′(y), up to a constant for each source."""
         raise NotImplementedError
 
-    def terms(self, y: Block, slope: bool, statistics: bool) -> tuple[Block, Block, Sums]:
+    def terms(
+        self, y: Block, slope: bool, statistics: bool, energy: bool = False
+    ) -> tuple[Block, Block, Sums]:
         """Return the score ψ = −f″/f′ and, on request, ψ′ and the sums that `adapted` reads."""
         raise NotImplementedError
 
@@ -92,7 +94,9 @@ class Logistic(Density):
     def energy(self, y: Block) -> Block:
         return 2 * _log_2cosh(y / 2)
 
-    def terms(self, y: Block, slope: bool, statistics: bool) -> tuple[Block, Block, Sums]:
+    def terms(
+        self, y: Block, slope: bool, statistics: bool, energy: bool = False
+    ) -> tuple[Block, Block, Sums]:
         score = y * 0.5
         namespace(y).tanh(score, out=score)
         return score, 0.5 - 0.5 * (score * score) if slope else None, {}
@@ -118,7 +122,9 @@ class Extended(Density):
     def energy(self, y: Block) -> Block:
         return y * y / 2 + like(self.signs[:, None], y) * _log_2cosh(y)
 
-    def terms(self, y: Block, slope: bool, statistics: bool) -> tuple[Block, Block, Sums]:
+    def terms(
+        self, y: Block, slope: bool, statistics: bool, energy: bool = False
+    ) -> tuple[Block, Block, Sums]:
         xp, signs = namespace(y), like(self.signs[:, None], y)
         score, sums = xp.tanh(y), {}
         if statistics:

@@ -13,19 +13,21 @@ from ._pass import Pass
 from ._solution import deviations
 
 _FLOAT32_GRADIENT = 1e-6
-_TABLE_ERRORS = 0.015
+_TABLE_ERRORS = 0.007
 """The noise that a table adds to the gradient, in sampling errors, at unit curvature."""
 _LONGEST_STEP = 0.7
 _PERIOD = 8
 """Steps between surveys of curvature and densities, once the first rapid changes are over."""
-_MOST_REFITS = 40
+_MOST_REFITS = 8
 """The densities are then final. By that time they only creep after the noise in the sample."""
 _LEAST_BEND = 0.2
 _MOST_STALLS = 2
+_WORST_ENTRY = 10
+"""How many times the mean distance one entry of the gradient may be."""
 
 
 class Goal(NamedTuple):
-    """Each entry of the gradient must be within `gradient`, or within `errors` sampling errors."""
+    """No entry of the gradient may exceed `gradient`, or else the distance to go `errors`."""
 
     gradient: float
     errors: float
@@ -35,15 +37,17 @@ class Descent:
     """The state of a fit, and the moves that change it."""
 
     def __init__(self, unmixing: Array, density: Density, rounding: Array) -> None:
+        self.pinned = np.empty(0, np.intp)
+        """The components whose maps stay as they are."""
         self.unmixing, self.density, self.rounding = unmixing, density, rounding
         self.n_iter = 0
         self._memory = Memory(len(unmixing))
         self._identity = np.eye(len(unmixing))
         self._stiffness = np.ones(len(unmixing))
 
-    def begin(self, feed: Feed, broad: bool = False) -> None:
-        """Take stock on a new feed. `broad` keeps the detail out of learned densities."""
-        self._feed, self._broad = feed, broad
+    def begin(self, feed: Feed) -> None:
+        """Take stock on a new feed."""
+        self._feed = feed
         self._precise, self._overshot, self._stalls, self._refits = False, False, 0, 0
         self._age = 0
         self._survey()
@@ -52,7 +56,7 @@ class Descent:
         """Go somewhere else, where the remembered steps do not apply."""
         self.unmixing = unmixing
         self._memory.forget()
-        self.begin(self._feed, self._broad)
+        self.begin(self._feed)
 
     def fit_scales(self) -> None:
         """Bring each source to about its best scale, and turn nothing."""
@@ -63,14 +67,20 @@ class Descent:
             self.unmixing = np.exp(change.clip(-1, 1))[:, None] * self.unmixing
             self._survey()
 
-    def bounds(self, goal: Goal) -> Array:
-        """Return how large each entry of the gradient may be."""
-        return np.maximum(goal.gradient, goal.errors * self._errors)
+    @property
+    def distance(self) -> float:
+        """How far the weights are from the optimum, as a root mean square of sampling errors.
+
+        It is the Newton decrement: twice the log-likelihood that is left to gain, for each weight.
+        """
+        gain = float(np.vdot(self._direction, self.gradient)) * self._feed.n_samples
+        return math.sqrt(abs(gain) / self.gradient.size)
 
     def meets(self, goal: Goal) -> bool:
-        """Say whether the gradient is small enough."""
+        """Say whether the optimum is near enough. A mean must not hide one weight that is far."""
         return self.largest <= goal.gradient or (
-            goal.errors > 0 and bool((np.abs(self.gradient) <= self.bounds(goal)).all())
+            bool((np.abs(self.gradient) <= _WORST_ENTRY * goal.errors * self._errors).all())
+            and self.distance <= goal.errors
         )
 
     def is_done(self, goal: Goal) -> bool:
@@ -89,7 +99,7 @@ class Descent:
         survey = self._age >= min(1 + self.n_iter // 4, _PERIOD)
         # A step that is about to meet the goal would only be followed by a survey.
         survey |= self._learning and self.meets(Goal(2 * goal.gradient, 2 * goal.errors))
-        direction = self._memory.direction(self.gradient, self._blocks)
+        direction = self._direction
         slope = float(np.vdot(direction, self.gradient))
         size = _LONGEST_STEP / max(np.vecdot(direction, direction).max() ** 0.5, _LONGEST_STEP)
         # The fixed densities' losses are convex enough to judge a step by its final slope alone.
@@ -111,6 +121,10 @@ class Descent:
                 return
         self._stalls += 1
         self._memory.forget()
+
+    @property
+    def _direction(self) -> Array:
+        return self._memory.direction(self.gradient, self._blocks)
 
     @property
     def _learning(self) -> bool:
@@ -147,7 +161,8 @@ class Descent:
         self, unmixing: Array, curvature: bool = False, statistics: bool = False
     ) -> tuple[Array, Sums]:
         """Make one pass, and return the relative gradient and the means of all its sums."""
-        sums = self._feed.sum(Pass(unmixing, self.density, self._precise, curvature, statistics))
+        wanted = curvature, statistics, self.density.learned
+        sums = self._feed.sum(Pass(unmixing, self.density, self._precise, *wanted))
         means = {name: value / self._feed.n_samples for name, value in sums.items()}
         gradient, means["loss"] = means["moments"] - self._identity, 0.0
         if self.density.learned:
@@ -158,6 +173,7 @@ class Descent:
             means["loss"] = means["energy"].sum() - np.linalg.slogdet(unmixing)[1]
             if curvature:
                 means["curvature"] -= multipliers * covariance.diagonal()
+        gradient[:, self.pinned] = 0
         return gradient, means
 
     def _take(self, gradient: Array, means: Sums) -> None:
@@ -167,6 +183,10 @@ class Descent:
         if "curvature" in means:
             self.curvature = means["curvature"]
             self._blocks = block_inverse(self.curvature)
+            if len(self.pinned):
+                self._blocks[:, self.pinned] = 0
+                self._blocks[0, self.pinned] = 1 / np.maximum(self.curvature[self.pinned], 1)
+                self._blocks[:, :, self.pinned] = 0
             variances = np.maximum(self.curvature, 1)
             self._errors = np.sqrt(variances / self._feed.n_samples)
             before, self._stiffness = self._stiffness, variances.sum(axis=1) / len(variances)
@@ -181,7 +201,7 @@ class Descent:
     def _adapt(self, means: Sums) -> None:
         if self._refits < _MOST_REFITS:
             scales = [deviations(self.unmixing, c) for c in (self._identity, self.rounding)]
-            survey = Survey(means, self._feed.n_samples, scales[0], scales[1], self._broad)
+            survey = Survey(means, self._feed.n_samples, scales[0], scales[1])
             if change := self.density.adapted(survey):
                 self._refits += 1
                 self.density, factors = change

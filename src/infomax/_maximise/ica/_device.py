@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._ground.checks import Array
 from ..._ground.devices import to_device, to_numpy
 from ._arrays import like, namespace
 from ._feed import Block, BlockFunction, Sums
-from ._memory import scattered
+from ._memory import dealt, scattered
 
 
 class DeviceFeed:
@@ -32,6 +33,13 @@ class DeviceFeed:
 
     def subsample(self, n_samples: int) -> "DeviceFeed":
         """Return a copy of scattered samples."""
-        xp = self._xp
-        chosen = like(scattered(self.n_samples, n_samples), xp.astype(self._block[0, :1], xp.int64))
-        return DeviceFeed([self._block[:, chosen]])
+        return self._taken(scattered(self.n_samples, n_samples))
+
+    def batches(self, length: int, most: int) -> list["DeviceFeed"]:
+        """Return copies of samples, dealt at random into feeds of about `length`."""
+        chosen = scattered(self.n_samples, min(length * most, self.n_samples))
+        return [self._taken(chosen[hand]) for hand in dealt(len(chosen), length)]
+
+    def _taken(self, numbers: Array) -> "DeviceFeed":
+        model = self._xp.astype(self._block[0, :1], self._xp.int64)
+        return DeviceFeed([self._block[:, like(numbers, model)]])

@@ -11,6 +11,7 @@ from . import _grid
 from ._arrays import indices, like, tally
 from ._feed import Block, Feed, Sums, add_up
 from ._pass import head, sources, tile_length
+from ._scatter import MOST_SAMPLES
 from ._solution import deviations
 
 _CELLS = 1024
@@ -59,10 +60,9 @@ def entropies(feed: Feed, directions: Array, rounding: Array, share: float = 1) 
     return np.log((high - low) / (2 * window)) @ np.diff(_STEPS)
 
 
-def information_reduction(
-    feed: Feed, unmixing: Array, reference: Array, rounding: Array, share: float
-) -> float:
+def information_reduction(feed: Feed, unmixing: Array, reference: Array, rounding: Array) -> float:
     """Return how many bits of mutual information `unmixing` leaves less than `reference` does."""
+    share = min(MOST_SAMPLES / feed.n_samples, 1)
     both = entropies(feed, np.vstack([reference, unmixing]), rounding, share)
     before, after = both.reshape(2, -1).sum(axis=1) - np.linalg.slogdet([reference, unmixing])[1]
     return float(before - after) / LN2

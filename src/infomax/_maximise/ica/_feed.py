@@ -1,6 +1,6 @@
 """The seam between the solver, which sees only small matrices, and wherever the samples live."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 Block: TypeAlias = Any
@@ -29,6 +29,9 @@ class Feed(Protocol):
 
     def subsample(self, n_samples: int) -> "Feed":
         """Return a cheaper feed of roughly `n_samples`, spread over the whole recording."""
+
+    def batches(self, length: int, most: int) -> Sequence["Feed"]:
+        """Deal the samples at random into feeds of about `length`, and return `most` or fewer."""
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:

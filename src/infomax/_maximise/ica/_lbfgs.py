@@ -13,10 +13,10 @@ def lowest_eigenvalues(curvature: Array) -> Array:
     return (curvature + curvature.T - np.sqrt((curvature - curvature.T) ** 2 + 4)) / 2
 
 
-def block_inverse(curvature: Array) -> Array:
+def block_inverse(curvature: Array, floor: float = _FLOOR) -> Array:
     """Return a and b for which the blocks, made positive, have the inverse G ↦ a G − b Gᵀ."""
     lowest = lowest_eigenvalues(curvature)
-    lifted = curvature + np.maximum(np.maximum(_FLOOR, -lowest) - lowest, 0)
+    lifted = curvature + np.maximum(np.maximum(floor, -lowest) - lowest, 0)
     scale = 1 / (lifted * lifted.T - 1)
     inverse = np.array([lifted.T * scale, scale])
     np.fill_diagonal(inverse[0], 1 / (np.maximum(curvature.diagonal(), 0) + 1))

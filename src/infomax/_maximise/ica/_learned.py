@@ -8,11 +8,12 @@ import numpy as np
 
 from ..._ground.checks import Array
 from . import _grid, _spline
-from ._arrays import double, indices, like, look_up, namespace, tally
+from ._arrays import indices, like, look_up, namespace, row_sums, tally
 from ._densities import Density, Survey
 from ._feed import Block, Sums
 
-_CELLS = 2048
+_COARSER = 4
+_CELLS = _spline.BINS << _COARSER
 _REACH = 0.99 * float(_grid.centres(_spline.BINS)[-1])
 
 
@@ -59,24 +60,28 @@ class Learned(Density):
     def energy(self, y: Block) -> Block:
         return self._interpolated(0, *_between(y, _CELLS))
 
-    def terms(self, y: Block, slope: bool, statistics: bool) -> tuple[Block, Block, Sums]:
+    def terms(
+        self, y: Block, slope: bool, statistics: bool, energy: bool = False
+    ) -> tuple[Block, Block, Sums]:
         xp, size, sums = namespace(y), len(y) * _spline.BINS, {}
-        if y.dtype == xp.float32:
-            index = indices(_grid.position(y, _CELLS))
-            energy, score = (look_up(self._table(order, y), index) for order in (0, 1))
-            if statistics:
-                sums["histogram"] = tally(index // (_CELLS // _spline.BINS), size)
-        else:
-            index, fraction = _between(y, _CELLS)
-            energy, score = (self._interpolated(order, index, fraction) for order in (0, 1))
-            if statistics:
+        exact = y.dtype != xp.float32
+        index, fraction = _between(y, _CELLS) if exact else (indices(_grid.position(y, _CELLS)), 0)
+
+        def read(order: int) -> Block:
+            if exact:
+                return self._interpolated(order, index, fraction)
+            return look_up(self._table(order, y), index)
+
+        if energy:
+            sums["energy"] = row_sums(read(0))
+        if statistics:
+            sums["size"] = row_sums(abs(y))
+            if exact:
                 bins, upper = _between(xp.clip(y, -_REACH, _REACH), _spline.BINS)
                 sums["histogram"] = tally(bins, size, 1 - upper) + tally(bins + 1, size, upper)
-        ones = xp.ones_like(y[0])
-        sums["energy"] = double(energy @ ones)
-        if statistics:
-            sums["size"] = double(abs(y) @ ones)
-        return score, look_up(self._table(2, y), index) if slope else None, sums
+            else:
+                sums["histogram"] = tally(index >> _COARSER, size)
+        return read(1), look_up(self._table(2, y), index) if slope else None, sums
 
     def adapted(self, survey: Survey) -> tuple[Self, Array]:
         factors = 1 / survey.means["size"]
@@ -86,7 +91,8 @@ class Learned(Density):
         if survey.broad:
             # The sharper and sparser a source, the more readily a peak would lock its mixture in.
             sharp = np.minimum(_spline.sharpness(shares, survey.n_samples) / 0.02, 1)
-            blur = np.minimum(0.25 * spread + 0.3 * sharp * spread**1.5, 8)
+            widest = np.minimum(0.25 * spread + 0.3 * sharp * spread**1.5, 8)
+            blur *= (widest / blur) ** survey.broad
         comb = 1.5 * survey.rounding * factors  # Enough to smooth away the steps of rounding.
         shares = _grid.blurred(shares, np.hypot(blur, comb))
         return type(self)(_spline.fitted(self.coefficients, shares, survey.n_samples)), factors

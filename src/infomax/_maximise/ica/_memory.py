@@ -1,12 +1,15 @@
 """The feed of whitened blocks that are held in memory."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from ..._ground.checks import Array
-from ._feed import BlockFunction, Sums, add_up
+from . import _size
+from ._feed import BlockFunction, Feed, Sums, add_up
+from ._pass import head
 from ._threads import thread_map, threads
 
 _BLOCK = 2**17
@@ -52,15 +55,34 @@ class MemoryFeed:
     def subsample(self, n_samples: int) -> "MemoryFeed":
         """Return scattered samples if their copy is small, and otherwise views of short runs."""
         share = n_samples / self.n_samples
-        counts = [int(np.ceil(share * block.shape[1])) for block in self.blocks]
         if share > 1 / 12 and 4 * n_samples * self.n_components > _COPY_BYTES:
-            return MemoryFeed([b[:, :count] for b, count in zip(self.blocks, counts, strict=True)])
-        parts = [
-            block.take(scattered(block.shape[1], count), axis=1)
-            for block, count in zip(self.blocks, counts, strict=True)
-        ]
+            return MemoryFeed([head(block, share) for block in self.blocks])
+        parts = [thinned(block, share) for block in self.blocks]
         group = max(int(0.5 / share), 1)
         return MemoryFeed([np.hstack(parts[i : i + group]) for i in range(0, len(parts), group)])
+
+    def batches(self, length: int, most: int) -> list["MemoryFeed"]:
+        """Return copies of samples, dealt at random into feeds of about `length`."""
+        share = held_share(self, length * most)
+        rows = np.vstack([thinned(block, share).T for block in self.blocks])
+        return [MemoryFeed([rows[hand].T.copy()]) for hand in dealt(len(rows), length)]
+
+
+def held_share(feed: Feed, n_samples: int) -> float:
+    """Return the share of a feed that makes `n_samples`, or as many as may be copied unasked."""
+    return min(n_samples, _size.SMALL // (4 * feed.n_components), feed.n_samples) / feed.n_samples
+
+
+def dealt(n_samples: int, length: int) -> list[Array]:
+    """Return the samples' numbers in random hands of about `length`, the same at each call."""
+    shuffled = np.random.default_rng(0).permutation(n_samples)
+    return np.array_split(shuffled, max(round(n_samples / length), 1))
+
+
+def thinned(block: Array, share: float) -> Array:
+    """Return a `share` of the block's samples, scattered over it."""
+    length = block.shape[1]
+    return block.take(scattered(length, math.ceil(share * length)), axis=1) if share < 1 else block
 
 
 def scattered(length: int, count: int) -> Array:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..._ground.checks import Array
-from ._arrays import double, is_on_cpu, like, namespace
-from ._feed import Block, Sums, add_up
+from ._arrays import double, is_on_cpu, like, namespace, row_sums
+from ._feed import Block, Feed, Sums, add_up
 from ._threads import crowding
 
 if TYPE_CHECKING:
@@ -66,21 +68,23 @@ class Pass:
     precise: bool = False
     curvature: bool = False
     statistics: bool = False
+    energy: bool = False
 
     def __call__(self, block: Block) -> Sums:
         return add_up(map(self._tile, sources(self.unmixing, block, self.precise)))
 
     def _tile(self, y: Block) -> Sums:
-        score, slope, sums = self.density.terms(y, self.curvature, self.statistics)
+        score, slope, sums = self.density.terms(y, self.curvature, self.statistics, self.energy)
         sums["moments"] = product(score, y)
         if self.curvature:
             y *= y
-            sums["curvature"] = product(slope, y)
+            sums["curvature"], sums["power"] = product(slope, y), row_sums(y)
+            sums["slope"] = row_sums(slope)
         return sums
 
 
 @dataclass(frozen=True, eq=False)
-class Energy:
+class _Energy:
     """Sums each source's −log f′(y), without its constant, as "energy"."""
 
     unmixing: Array
@@ -90,6 +94,12 @@ class Energy:
         xp, tiles = namespace(block), sources(self.unmixing, block, precise=False)
         energies = (self.density.energy(y) for y in tiles)
         return add_up({"energy": xp.sum(e, axis=1, dtype=xp.float64)} for e in energies)
+
+
+def mean_energy(feed: Feed, unmixing: Array, density: "Density") -> float:
+    """Return −Σ⟨log f′(y)⟩, in nats."""
+    energies = feed.sum(_Energy(unmixing, density))["energy"] / feed.n_samples
+    return float(np.sum(energies + density.log_normalisers(len(unmixing))))
 
 
 def head(block: Block, share: float) -> Block:

@@ -1,4 +1,8 @@
-"""How far to trust each component: the sampling error of the optimum, from its curvature."""
+"""How far to trust each component: its sampling error, chance optima, bias and dependence.
+
+The constants were fitted to known mixtures and to split halves of EEG, and are checked on other
+ones by `benchmarks/ica_reliability.py`.
+"""
 
 from dataclasses import dataclass
 
@@ -6,33 +10,27 @@ import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.results import Result
-from ._arrays import double, like, namespace
-from ._densities import Density
-from ._entropy import information_reduction
-from ._feed import Block, Feed, Sums, add_up
-from ._pass import head, product, run_products, sources, tile_length
-from ._solution import Solution
-from ._threads import threads
+from ._scatter import Scatter
 
-_FLAG = 0.05
-_CHI_SQUARE = 14
-"""Exceeded by one Gaussian source in a thousand."""
-_SEGMENTS = 32
-_LONGEST_SEGMENT = 4096
-_MOST_SAMPLES = 2**20
-"""More would refine the estimates far beyond their use."""
+FLAG = 0.05
 _CHANCE_PRECISION = 3000
-"""A density that is learned from two Gaussian sources does not pin them down more than this."""
+"""A density that is learned from two Gaussian sources pins them down no more than this."""
+_CHANCE_EVIDENCE, _EVIDENCE_PER_RIVAL, _RIVAL = 4.5, 1.5, 30
+"""The chi-square that the fit finds for such a pair. It grows with the directions searched."""
+_CHANCE_LEAK = 0.5
+_BIAS_ERRORS, _DEPENDENCE_ERRORS = 2, 9
+"""Sampling variances that are taken off a squared estimate: for a sum of many, and for one."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reliability(Result):
-    """How much of each component is expected to come from other sources, through sampling error.
+    """How much of each component's time course is expected to come from other sources.
 
     Attributes:
-        crosstalk: For each component, the expected share of its power that is not its own.
+        crosstalk: For each component, the expected share of its power that is not its own. Another
+            recording of the same sources would give a component that differs by about as much.
         pairs: The power of source j in component i, relative to that of source i, at [i, j].
-            It is 1 for two sources that the data cannot tell apart.
+            It is 0.5 or more for two sources that the data cannot tell apart.
         flagged: True for each component whose `crosstalk` is over 5%.
     """
 
@@ -45,93 +43,75 @@ class Reliability(Result):
         lines = [f"Expected cross-talk: median {100 * typical:.2g}%, at most {100 * worst:.2g}%"]
         if self.flagged.any():
             listed = np.array2string(np.flatnonzero(self.flagged), threshold=20, separator=", ")
-            lines.append(f"Not separated reliably (over {_FLAG:.0%}): components {listed}")
+            lines.append(f"Not separated to {FLAG:.0%}, so apt to differ in a new fit: {listed}")
         return lines
 
 
-@dataclass(frozen=True, eq=False)
-class _Scatter:
-    """Sums the curvature, and the products of the gradients of segments of consecutive samples.
-
-    Segments that outlast the autocorrelation are independent, whatever the samples in them are.
-    """
-
-    unmixing: Array
-    gains: Array
-    density: Density
-    segment: int
-    share: float
-
-    def __call__(self, block: Block) -> Sums:
-        length = max(tile_length(block, len(block)) // self.segment, 1) * self.segment
-        return add_up(
-            map(self._tile, sources(self.unmixing, head(block, self.share), False, length))
-        )
-
-    def _tile(self, y: Block) -> Sums:
-        xp = namespace(y)
-        score, slope, _ = self.density.terms(y, slope=True, statistics=False)
-        moments = run_products(score, y, self.segment)
-        squares, ones = y * y, xp.ones_like(y[:1])
-        swings = run_products(score * y - 1, ones, self.segment)[:, :, 0]
-        bell = xp.exp(squares * like(-0.5 / self.gains[:, None] ** 2, y))
-        terms = {"slope": slope, "y": y, "y²": squares, "bell": bell, "y bell": y * bell}
-        return {
-            **{name: double(term @ ones[0]) for name, term in terms.items()},
-            "count": xp.sum(ones, dtype=xp.float64),
-            "moments": xp.sum(moments, axis=0),
-            "squares": xp.sum(moments * moments, axis=0),
-            "crossed": xp.sum(moments * xp.matrix_transpose(moments), axis=0),
-            "swings": xp.sum(swings * swings, axis=0),
-            "curvature": product(slope, squares),
-        }
-
-
-def assess(
-    feed: Feed, solution: Solution, reference: Array | None = None
-) -> tuple[Reliability, float]:
-    """Return the components' reliability, and the MIR in bits, from two passes.
-
-    `reference` takes the feed's rows to the whitened channels from which the MIR is counted.
-    """
-    unmixing = solution.gains[:, None] * solution.unmixing
-    reference = np.eye(len(unmixing)) if reference is None else reference
-    share = min(_MOST_SAMPLES / feed.n_samples, 1)
-    segment = min(max(feed.n_samples // _SEGMENTS, 1), _LONGEST_SEGMENT)
-    with threads():
-        sums = feed.sum(_Scatter(unmixing, solution.gains, solution.density, segment, share))
-        mir = information_reduction(feed, unmixing, reference, solution.rounding, share)
-    pairs = _leaks(sums, solution, feed.n_samples)
+def assess(scatter: Scatter, noise_corrected: bool, order: Array) -> Reliability:
+    """Return the reliability of the components, arranged in `order`."""
+    precision = _likelihood_precision(scatter)
+    if noise_corrected:
+        traced = 1 / np.maximum(scatter.leak_variances, 1e-30)
+        precision = np.where(scatter.identified > 0.5, traced, precision)
+    pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _flukes(scatter, precision)
+    pairs = np.minimum(pairs + _bias(scatter) + _dependence(scatter), 1)[np.ix_(order, order)]
+    np.fill_diagonal(pairs, 0)
     crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
-    return Reliability(crosstalk, pairs, crosstalk > _FLAG), mir
+    return Reliability(crosstalk, pairs, crosstalk > FLAG)
 
 
-def _leaks(sums: Sums, solution: Solution, n_samples: int) -> Array:
-    """Return the variance of each entry of the error, by the sandwich formula on 2 × 2 blocks."""
-    mean = {name: value / sums["count"] for name, value in sums.items()}
-    power = solution.gains**2
+def _likelihood_precision(scatter: Scatter) -> Array:
+    """Return the inverse variance of each leak, by the sandwich formula on 2 × 2 blocks."""
+    mean, power = scatter.means, scatter.gains**2
     ratio = power / power[:, None]
-    offset = (1 - mean["moments"].diagonal()) * solution.density.learned
-    h = mean["curvature"] + offset[:, None] * ratio
-    spread = h.T**2 * mean["squares"] - 2 * h.T * mean["crossed"] + mean["squares"].T
-    variance = ratio * np.maximum(spread, 1e-30) / n_samples
+    offset = (1 - mean["ψy"]) * scatter.learned
+    h = mean["curvature"] * power + offset[:, None] * ratio
+    spread = h.T**2 * mean["ψh²"] - 2 * h.T * mean["ψh ᵀ"] + mean["ψh²"].T
+    variance = ratio * np.maximum(spread, 1e-30) / scatter.n_samples
     determinant = h * h.T - 1
     # A density that does not suit its sources has a sharp optimum at which they are still mixed.
     stability = mean["slope"] * power + offset
     separable = (determinant > 0) & (h > 0) & (np.outer(stability, stability) > 1)
-    precision = np.where(separable, determinant**2 / variance, 0)
-    gaussian = _may_be_gaussian(mean, solution.gains, sums["count"])
-    precision[np.outer(gaussian, gaussian) & (precision < _CHANCE_PRECISION)] = 0
-    pairs = 1 / np.maximum(precision, 1)
-    np.fill_diagonal(pairs, 0)
-    return pairs
+    return np.where(separable, determinant**2 / variance, 0)
 
 
-def _may_be_gaussian(mean: Sums, gains: Array, count: float) -> Array:
-    """Test each source's skew and peak. The curvature cannot: the fit has sought out its flukes."""
-    skew = (mean["y bell"] - mean["y"] / 8**0.5) / gains
-    peak = mean["bell"] - 0.5**0.5 + (mean["y²"] / gains**2 - 1) / 32**0.5
-    negentropy = 36 / (8 * 3**0.5 - 9) * skew**2 + 24 / (16 * 3**0.5 - 27) * peak**2  # Hyvärinen's.
-    chi_square = 2 * negentropy * count / np.maximum(mean["swings"] / 3, 1)
-    # Each Gaussian source is one more direction in which to find a fluke.
-    return chi_square < _CHI_SQUARE + 2 * np.sum(chi_square < _CHI_SQUARE)
+def _flukes(scatter: Scatter, precision: Array) -> Array:
+    """Return the chance that each pair is alike in all directions, as Gaussians are.
+
+    A fit seeks out flukes of the sample, and is as sure of them as of real sources. So the evidence
+    rests on fixed, smooth functions, which it cannot bend to the sample as it can a density.
+    """
+    turn, skew = (
+        scatter.means[name] ** 2 / np.maximum(scatter.variance(name), 1e-30)
+        for name in ("turn", "skew")
+    )
+    evidence = turn * (scatter.means["turn"] > 0) + skew + skew[:, None]
+    np.fill_diagonal(evidence, np.inf)
+    rivals = np.sum(evidence < _RIVAL, axis=1)
+    chance = _CHANCE_EVIDENCE + _EVIDENCE_PER_RIVAL * np.minimum(rivals, rivals[:, None])
+    ratios = np.minimum([evidence / chance, precision / _CHANCE_PRECISION], 1e9)
+    return np.prod(1 / (1 + ratios**4), axis=0)
+
+
+def _bias(scatter: Scatter) -> Array:
+    """Return the leaks that Stein's equations show beyond their error, such as those of noise."""
+    powers, variances = (a * scatter.identified for a in (scatter.leaks**2, scatter.leak_variances))
+    real = 1 - _BIAS_ERRORS * variances.sum(axis=1) / np.maximum(powers.sum(axis=1), 1e-30)
+    return powers * np.maximum(real, 0)[:, None]
+
+
+def _dependence(scatter: Scatter) -> Array:
+    """Return the leaks that fourth cumulants show, such as those of a source with no component.
+
+    Sources that are merely loud together are apart all the same, so only odd dependence counts.
+    """
+    cumulants = scatter.cumulants
+    kurtosis = cumulants.diagonal()[:, None]
+    odd = scatter.means["cubic"] ** 2 - _DEPENDENCE_ERRORS * scatter.variance("cubic")
+    leaks = np.clip(odd / (kurtosis**2 + 0.1), 0, 1)  # Of i into j, unless i is nearly Gaussian.
+    np.fill_diagonal(leaks, 0)
+    # If j holds only a part of what makes i's kurtosis, then i has two sources as well.
+    shared = np.abs(cumulants) / np.maximum(np.abs(kurtosis), 1e-30)
+    part = leaks / np.maximum(shared, leaks + 1e-30)
+    split = np.minimum(part, 1 - part) * (leaks > 1e-3)
+    return leaks.T + split * (split == split.max(axis=1, keepdims=True))

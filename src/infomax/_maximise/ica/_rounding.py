@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from ..._ground.checks import Array
+from ._thresholds import THRESHOLDS
 
-_FEWEST_LEVELS = 12
-"""With fewer distinct values, a channel is a few-valued signal and not a rounded one."""
 _PROBES = 24
 _MOST_EXACT = 32
 """The most channels for which determinants of whole numbers are quick."""
@@ -30,7 +29,7 @@ def find_rounding(sample: Array, ordered: Array, size: Array, precision: float) 
     gaps[~distinct] = np.inf
     gaps.sort()
     levels = 1 + distinct.sum(axis=1)
-    rounded = levels >= _FEWEST_LEVELS
+    rounded = levels >= THRESHOLDS.fewest_levels
     if levels.max() < len(sample) / 2 and len(size) > 1:
         # Mixtures of few-valued sources have as few distinct rows as a channel has values.
         rounded &= len({row.tobytes() for row in sample + 0.0}) > levels.max()

@@ -13,7 +13,7 @@ from . import _size, _stretches
 from ._cluster import DaskRows
 from ._device import DeviceFeed
 from ._feed import BlockFunction, Feed, Sums
-from ._memory import MemoryFeed, block_length
+from ._memory import MemoryFeed, block_length, held_share
 from ._rows import Rows, as_array
 from ._threads import crowding
 from ._whitening import Whitening
@@ -105,3 +105,10 @@ class StreamFeed:
             return MemoryFeed(StreamFeed(self.rows, self.whitening, share).blocks())
         counted = self.rows.count(self.whitening.skip, share)
         return StreamFeed(self.rows, self.whitening, share, counted)
+
+    def batches(self, length: int, most: int) -> list[MemoryFeed]:
+        """Return scattered samples, held in memory and dealt into feeds of about `length`."""
+        share = self.share * held_share(self, length * most)
+        return MemoryFeed(StreamFeed(self.rows, self.whitening, share).blocks()).batches(
+            length, most
+        )

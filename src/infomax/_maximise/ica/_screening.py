@@ -14,13 +14,13 @@ from ..._ground.progress import Progress
 from ..._ground.results import Result
 from . import _stretches
 from ._arrays import like, namespace
-from ._bulk import fit_bulk
-from ._constant import are_pauses, find_constant
+from ._bulk import Sample, fit_bulk
 from ._feed import Sums
-from ._glitches import find_glitches
+from ._glitches import Pulses, find_glitches
+from ._holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs
 from ._rows import Rows, centred, select
-from ._stuck import find_stuck
 from ._threads import threads
+from ._thresholds import THRESHOLDS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,12 +31,16 @@ class Screening(Result):
 
     Attributes:
         n_samples: The length of the recording.
-        glitches: Rare samples far beyond what the others explain.
-        constant: Stretches in which no channel changes, such as padding, or one is stuck.
+        glitches: Samples and transients far beyond the others, whose pattern does not repeat.
+        constant: Stretches in which no channel changes, such as padding and lost packets, or in
+            which one is stuck.
         bad: What was passed as `bad=`.
         rounding: Each channel's rounding step in its own units, or 0 if none was found.
         flat: The numbers of the channels that never change, or are stuck for most of the time.
         stuck: The numbers of the other channels that are stuck in some of `constant`.
+        clipped: Samples in which a channel is at the end of its range.
+        channel_faults: A row of [channel, start, stop) for each of those faults that spares the
+            other channels.
     """
 
     n_samples: int
@@ -46,10 +50,12 @@ class Screening(Result):
     rounding: Array
     flat: Array
     stuck: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    clipped: Array = field(default_factory=_stretches.NONE.copy)
+    channel_faults: Array = field(default_factory=NO_FAULTS.copy)
 
     @property
     def _skipped(self) -> Array:
-        return _stretches.union(self.glitches, self.constant, self.bad)
+        return _stretches.union(self.faults, self.bad)
 
     @property
     def left_out(self) -> Array:
@@ -63,11 +69,25 @@ class Screening(Result):
 
     @property
     def kept(self) -> Array:
-        """The stretches that remain. Filter each alone, so that no fault is smeared."""
-        return _stretches.complement(self._skipped, self.n_samples)
+        """The stretches to filter, each alone, so that no fault is smeared.
+
+        They hold the clipped samples, since a filter does more harm at a cut than across those.
+        """
+        cuts = _stretches.union(self.glitches, self.constant, self.bad)
+        return _stretches.complement(cuts, self.n_samples)
+
+    @property
+    def faults(self) -> Array:
+        """The stretches that were found at fault: all that is left out, but for `bad`."""
+        return _stretches.union(self.glitches, self.constant, self.clipped)
 
     def _findings(self, names: tuple[str, ...] | None = None) -> list[str]:
-        causes = {"in glitches": self.glitches, "constant": self.constant, "marked bad": self.bad}
+        causes = {
+            "in glitches": self.glitches,
+            "constant": self.constant,
+            "clipped": self.clipped,
+            "marked bad": self.bad,
+        }
         lines = [
             f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
             for cause, found in causes.items()
@@ -97,6 +117,7 @@ class Survey:
     mean: Array
     deviation: Array
     correlation: Array
+    pulses: Pulses
 
 
 def survey(rows: Rows, bad: Any, rounding: Any, progress: bool | None = None) -> Survey:
@@ -107,49 +128,73 @@ def survey(rows: Rows, bad: Any, rounding: Any, progress: bool | None = None) ->
 
 def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
     n, n_channels = rows.n_samples, rows.n_channels
-    known = _as_screening(bad, n, n_channels)
-    rounding = known.rounding if rounding is None else _checked_rounding(rounding, n_channels)
-    _check_enough(rows, known._skipped)
-    bar.update(0, "constant stretches")
-    constant, suspects = find_constant(rows, known._skipped)
-    skip = _stretches.union(known._skipped, constant)
-    _check_enough(rows, skip)
+    found = _as_screening(bad, n, n_channels)
+    given = None if rounding is None else _checked_rounding(rounding, n_channels)
+    _check_enough(rows, found)
+    bar.update(0, "repeated values")
+    found, sample = _with_holds(rows, found)
 
-    bar.update(1, "rounding")
-    bulk = fit_bulk(rows, skip, rounding, known.flat)
-    if len(constant) and are_pauses(rows, constant, known._skipped, bulk):
-        constant, skip, suspects = _stretches.NONE, known._skipped, suspects[:0]
-    stuck, dead = find_stuck(rows, skip, np.setdiff1d(suspects, known.flat))
-    flat = np.array([*known.flat, *dead], np.intp)
-    if stuck or dead:
-        constant = _stretches.union(constant, *stuck.values())
-        skip = _stretches.union(skip, constant)
-        bulk = fit_bulk(rows, skip, rounding, flat)
-    bar.update(2, "glitches")
-    glitches = find_glitches(rows, skip, bulk)
+    bar.update(1, "glitches")
+    steps = np.maximum(found.rounding, sample.rounding()) if given is None else given
+    tail = np.clip(THRESHOLDS.most_glitches / (n - found.n_left_out), *THRESHOLDS.tails)
+    bulk = fit_bulk(sample, tail, steps, found.flat)
+    glitches, pulses = find_glitches(rows, found._skipped, bulk)
+    single = glitches[glitches.channels >= 0]
+    faults = np.column_stack([single.channels, single.stretches])
+    found = _extended(found, glitches=glitches.stretches, channel_faults=faults)
+    _check_enough(rows, found)
+
+    bar.update(2, "covariance")
     centre, scale = bulk.centre, bulk.scale
-    skip = _stretches.union(skip, glitches)
-    bar.update(3, "covariance")
-    sums = rows.sum(partial(_moments, skip, centre, scale))
-    shift, products = (sums[name] / (n - _stretches.count(skip)) for name in ("sum", "products"))
+    sums = rows.sum(partial(_moments, found._skipped, centre, scale))
+    shift, products = (sums[name] / (n - found.n_left_out) for name in ("sum", "products"))
     if not np.isfinite(products).all():
         raise InputError("x has values too large to square; mark their rows with bad=.")
     covariance = products - np.outer(shift, shift)
     deviation = np.sqrt(np.maximum(np.diag(covariance), 0))
     deviation[deviation * scale <= 2e-15 * np.abs(centre)] = 0
-    deviation[flat] = 0
+    deviation[found.flat] = 0
     inverse = np.divide(1, deviation, out=np.zeros(n_channels), where=deviation > 0)
-
-    screening = replace(
-        known,
-        glitches=_stretches.union(known.glitches, glitches),
-        constant=_stretches.union(known.constant, constant),
-        rounding=bulk.rounding,
-        flat=np.flatnonzero(deviation == 0),
-        stuck=np.union1d(known.stuck, np.fromiter(stuck, np.intp)),
-    )
+    screening = replace(found, rounding=steps, flat=np.flatnonzero(deviation == 0))
     correlation = covariance * np.outer(inverse, inverse)
-    return Survey(screening, centre + shift * scale, deviation * scale, correlation)
+    return Survey(screening, centre + shift * scale, deviation * scale, correlation, pulses)
+
+
+def _with_holds(rows: Rows, known: Screening) -> tuple[Screening, Sample]:
+    """Add the values that repeat too often to what is known, and draw a sample of the rest."""
+    constant, stuck = find_runs(rows, known._skipped)
+    sample = Sample.of(rows, known._skipped)
+    if len(constant) or len(stuck):
+        still = sample.ordered[:, 0] == sample.ordered[:, -1]
+        rests = find_rests(sample.values, constant, stuck)
+        constant = constant[:0] if np.all(rests | still) and not still.all() else constant
+        stuck = stuck[~np.isin(stuck[:, 0], [*np.flatnonzero(rests | still), *known.flat])]
+        known = _extended(known, constant=constant)
+        _check_enough(rows, known)
+        known = _with_faults(known, "constant", stuck)
+        known = replace(known, stuck=np.union1d(known.stuck, np.setdiff1d(stuck[:, 0], known.flat)))
+        sample = Sample.of(rows, known._skipped)
+    clipped = find_clipping(rows, known._skipped, sample.ordered)
+    if len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
+        known = _with_faults(known, "clipped", clipped)
+        sample = Sample.of(rows, known._skipped)
+    return known, sample
+
+
+def _with_faults(known: Screening, cause: str, faults: Array) -> Screening:
+    """Leave out the samples at which single channels fail, or else the worst of the channels."""
+    dead = dead_channels(faults, known._skipped, known.n_samples, len(known.rounding))
+    faults = faults[~np.isin(faults[:, 0], dead)]
+    known = replace(known, flat=np.union1d(known.flat, dead))
+    return _extended(known, channel_faults=faults, **{cause: faults[:, 1:]})
+
+
+def _extended(known: Screening, channel_faults: Array = NO_FAULTS, **causes: Array) -> Screening:
+    faults = np.vstack([known.channel_faults, channel_faults])
+    more: dict[str, Any] = {
+        cause: _stretches.union(getattr(known, cause), found) for cause, found in causes.items()
+    }
+    return replace(known, channel_faults=as_faults(faults[:, 0], faults[:, 1:]), **more)
 
 
 def _moments(skip: Array, centre: Array, scale: Array, block: Any, start: int) -> Sums:
@@ -194,8 +239,8 @@ def _checked_rounding(rounding: Any, n_channels: int) -> Array:
     return np.broadcast_to(steps, n_channels)
 
 
-def _check_enough(rows: Rows, skip: Array) -> None:
-    if (kept := rows.n_samples - _stretches.count(skip)) <= rows.n_channels:
+def _check_enough(rows: Rows, found: Screening) -> None:
+    if (kept := rows.n_samples - found.n_left_out) <= rows.n_channels:
         raise InputError(
             f"Too few samples: {kept:,} of the {rows.n_samples:,} in x are neither marked bad nor "
             f"constant, for {rows.n_channels:,} channels. Give many more samples than channels."

@@ -1,16 +1,20 @@
-"""Faults that a filter has already spread out, so that `screen` would take them for sources."""
+"""Faults that a filter has already spread out, so that `screen` would take them for sources.
+
+Their sudden changes survive the filter, so the same tests are put to the samples' differences.
+"""
 
 import numpy as np
 
 from ..._ground.checks import Array
 from ..._ground.errors import DataWarning, warn
 from . import _stretches
+from ._bulk import Sample, fit_bulk
+from ._glitches import find_glitches
+from ._rows import Rows
+from ._thresholds import THRESHOLDS
 
-_WINDOW = 32
-_NEAREST = 25
-_BEYOND_TAIL = 5
-_MOST = 64
-"""What shows in more windows than this is a source."""
+_ARITHMETIC = 1e-12
+"""A filter adds errors of less than this share of a channel's size to a constant."""
 
 
 def find_smears(x: Array, stride: int, length: int) -> Array:
@@ -18,19 +22,24 @@ def find_smears(x: Array, stride: int, length: int) -> Array:
 
     Every `stride`-th sample is enough to hold the band that the filter passes.
     """
-    coarse, sizes = x[::stride], np.abs(x).max(axis=0)
-    if len(coarse) < max(8 * _WINDOW, 10 * x.shape[1]):
+    changes = np.diff(x[::stride], axis=0)
+    still = np.abs(changes) <= _ARITHMETIC * np.abs(x).max(axis=0)
+    flat = still.mean(axis=0) > 0.5
+    held = _stretches.from_mask(still[:, ~flat].any(axis=1) | still.all(axis=1))
+    held = held[held[:, 1] - held[:, 0] >= THRESHOLDS.shortest_hold]
+    n_moving = len(changes) - _stretches.count(held)
+    if flat.all() or n_moving < 10 * x.shape[1]:
         return np.zeros(len(x), bool)
-    changes = np.diff(coarse, axis=0) / np.where(sizes > 0, sizes, 1)
-    still = np.abs(changes) < 1e-12  # The filter's arithmetic adds errors to a constant.
-    stuck = still[:, still.mean(axis=0) < 0.5].any(axis=1)
-    held = _stretches.from_mask(np.logical_or(still.all(axis=1), stuck))
-    held = held[held[:, 1] - held[:, 0] >= 2 * _WINDOW]
-    places, radii = _jumps(changes)
-    faults = stride * np.vstack([held, places[:, None] + [0, 2]])
+    rows = Rows(changes)
+    bulk = fit_bulk(
+        Sample.of(rows, held), THRESHOLDS.ringing, np.zeros(len(flat)), np.flatnonzero(flat)
+    )
+    jumps = find_glitches(rows, held, bulk, length // stride)[0]
+    faults = stride * np.vstack([held, jumps.stretches + np.array([0, 1])])
     # The spread fades with distance, so that of a modest jump is soon lost in the signal.
     # A stretch is seen to be constant only half a filter's length after the step that starts it.
-    reach = np.append(np.full(len(held), length), np.minimum(stride * radii, length // 2))
+    fading = np.minimum(stride * (np.sqrt(jumps.squares) - THRESHOLDS.far), length // 2)
+    reach = np.append(np.full(len(held), length), fading)
     for share in (1, 1 / 2, 1 / 4, 1 / 8, 0):
         spread = _stretches.union(faults + np.outer((share * reach).astype(int), [-1, 1]))
         marks = _stretches.to_mask(spread, 0, len(x))
@@ -43,22 +52,3 @@ def find_smears(x: Array, stride: int, length: int) -> Array:
             DataWarning,
         )
     return marks & (share > 0)
-
-
-def _jumps(changes: Array) -> tuple[Array, Array]:
-    """Return the places of rare, huge changes, and their excess in deviations. Blinks are slow."""
-    starts = np.arange(0, len(changes), _WINDOW)
-    calm = np.ones(len(changes), bool)
-    for _ in range(3):
-        kept = changes[calm]
-        covariance = kept.T @ kept / len(kept)
-        scale = np.sqrt(np.diag(covariance)) + 1e-12
-        variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-        white = changes @ (axes / scale[:, None] / np.sqrt(np.abs(variances) + 1e-10))
-        squares = np.vecdot(white, white)
-        radii = np.sqrt(np.maximum(squares - np.median(squares), 0))
-        peaks = np.maximum.reduceat(radii, starts)
-        tail = np.sort(peaks)[-min(_MOST, len(peaks) // 4)]
-        calm = (peaks <= tail).repeat(_WINDOW)[: len(changes)]
-    places = np.flatnonzero(radii > max(_NEAREST, _BEYOND_TAIL * tail))
-    return places, radii[places] - _NEAREST

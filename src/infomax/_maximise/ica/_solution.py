@@ -21,9 +21,9 @@ class Solution:
         rounding: The covariance of the rounding noise.
         loss: The negative log-likelihood, in nats per sample.
         gradient: The largest entry of the relative gradient.
-        tol: The most that any entry was allowed.
-        converged: Whether every entry got there.
+        converged: Whether the optimum was reached.
         n_iter: The number of steps.
+        noise_corrected: Whether the optimum was then corrected for sensor noise.
     """
 
     unmixing: Array
@@ -32,9 +32,14 @@ class Solution:
     rounding: Array
     loss: float
     gradient: float
-    tol: float
     converged: bool
     n_iter: int
+    noise_corrected: bool = False
+
+    @property
+    def weights(self) -> Array:
+        """The unmixing matrix at the scales that the density expects."""
+        return self.gains[:, None] * self.unmixing
 
     def curves(self) -> Curve | tuple[Curve, ...]:
         """Return the f for which the neurons respond with f(gains × sources)."""

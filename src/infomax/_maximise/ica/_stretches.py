@@ -34,6 +34,12 @@ def complement(stretches: Array, n_samples: int) -> Array:
     return others[others[:, 0] < others[:, 1]]
 
 
+def overlap(stretches: Array, others: Array) -> Array:
+    """Say which of `stretches` share a sample with any of `others`."""
+    begun = np.searchsorted(others[:, 0], stretches[:, 1])
+    return begun > np.searchsorted(others[:, 1], stretches[:, 0], "right")
+
+
 def count(stretches: Array) -> int:
     """Return the number of samples."""
     return int(np.sum(stretches[:, 1] - stretches[:, 0]))

@@ -14,7 +14,7 @@ from ..._ground.errors import InputError
 from ..._ground.results import Result
 from ._arrays import double, like, namespace
 from ._cluster import DaskRows
-from ._reliability import Reliability
+from ._reliability import FLAG, Reliability
 from ._routes import as_rows
 from ._rows import Rows, centred, check_finite
 from ._screening import Screening
@@ -43,11 +43,13 @@ class Unmixing(Result):
         gradient: The largest entry of the relative gradient at the end.
         converged: False if the fit stopped before the gradient fell below `tol`.
         n_iter: The number of steps.
-        reliability: Each component's expected cross-talk, and which cannot be told apart.
+        reliability: Each component's expected cross-talk, and which are flagged for it.
         encoder: The noiseless neurons f(A x + b). Each f is a source's distribution function.
         screening: The samples that were left out, flat channels and rounding steps.
         channels: The channels' names, if they were given.
         notes: Anything else that is needed to read the result.
+        noise_corrected: Whether the fit was corrected for sensor noise. `gradient`, `converged` and
+            `n_iter` are then those of the search before the correction.
     """
 
     unmixing: Array
@@ -66,6 +68,7 @@ class Unmixing(Result):
     screening: Screening | None = None
     channels: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    noise_corrected: bool = False
 
     def __post_init__(self) -> None:
         self._set(
@@ -167,6 +170,8 @@ class Unmixing(Result):
         if self.tuning is not None:
             state = "converged in" if self.converged else "NOT converged after"
             lines.append(f"{self.tuning} densities, {state} {self.n_iter} steps")
+        if self.noise_corrected:
+            lines.append("sensor noise was allowed for: the noiseless fit had mixed the sources")
         if math.isfinite(self.mir):
             lines.append(f"mutual information reduction: {self.mir:.3f} bits per sample")
         if self.explained_variance is not None:
@@ -174,8 +179,9 @@ class Unmixing(Result):
         if self.reliability is not None:
             line = f"expected cross-talk: median {np.median(self.reliability.crosstalk):.2%}"
             flagged = np.flatnonzero(self.reliability.flagged).tolist()
-            named = str(flagged)[1:-1] if len(flagged) <= 10 else f"{len(flagged)} components"
-            lines.append(f"{line}; not separable: {named}" if flagged else line)
+            listed = f"component{'s' * (len(flagged) > 1)} {str(flagged)[1:-1]}"
+            named = listed if len(flagged) <= 10 else f"{len(flagged)} components"
+            lines.append(f"{line}; over {FLAG:.0%} in {named}" if flagged else line)
         findings = self.screening._findings(self.channels) if self.screening else []
         return [*lines, *findings, *self.notes]
 

@@ -13,12 +13,16 @@ from ..._ground.checks import Array, Seed
 from ..._ground.errors import ConvergenceWarning, DataWarning, InputError, warn
 from ..._ground.results import LN2
 from ._checkpoint import Checkpoint
+from ._entropy import information_reduction
+from ._pulses import pinned_start
 from ._reliability import assess
 from ._routes import as_rows, feed_for, moved
 from ._rows import Rows
+from ._scatter import Scatter
 from ._screening import Screening, survey
+from ._sensor_noise import allow_for_noise
 from ._size import check_fits
-from ._solver import DENSITIES, solve
+from ._solver import DENSITIES, solve, solve_pinned
 from ._threads import threads
 from ._unmixing import Unmixing, checked_names, column_names
 from ._whitening import RankError, Whitening, signs_of, whiten
@@ -34,6 +38,7 @@ def ica(
     bad: Any = None,
     rounding: Any = None,
     standardise: bool = True,
+    sensor_noise: bool = True,
     start: Any = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -61,6 +66,8 @@ def ica(
             Otherwise it is read from the values.
         standardise: Whether `n_components` picks dimensions whatever the channels' units, and
             passes over channels of pure noise. False is plain PCA in the units given.
+        sensor_noise: Whether a fit of learned densities is corrected for Gaussian sensor noise,
+            where the data show that it has mixed the sources. False gives the noiseless optimum.
         start: An earlier result or an unmixing matrix (components × channels) to start from, or
             "random". By default, the whitened channels.
         tol: Stop when no entry of the relative gradient exceeds this. By default, when further
@@ -109,18 +116,27 @@ def ica(
             resume=store.resume(whitening) if store else None,
             on_step=store.step if store else None,
         )
+        scatter = Scatter(feed, solution.weights, solution.density)
+        if solution.density.learned and solution.converged:
+            if sensor_noise:
+                solution, scatter = allow_for_noise(feed, solution, scatter)
+            patterns = whitening.matrix @ found.pulses.patterns.T
+            pinned = pinned_start(feed, solution.unmixing, patterns, found.pulses.counts)
+            if pinned and not solution.noise_corrected:
+                solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
+                scatter = Scatter(feed, solution.weights, solution.density)
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
         signs = signs_of(mixing[:, order])
+        reliability = assess(scatter, solution.noise_corrected, order)
         solution = solution.arranged(order, signs)
-        reliability, mir = assess(feed, solution, whitening.reference)
+        mir = information_reduction(feed, solution.weights, whitening.reference, solution.rounding)
 
     if not solution.converged:
         warn(
-            f"ICA stopped after {solution.n_iter} steps with a gradient of "
-            f"{solution.gradient:.2g}, above tol={solution.tol:.2g}. "
-            "Raise max_iter or tol, or go on with start=.",
+            f"ICA stopped short of an optimum, after {solution.n_iter} steps and with a gradient "
+            f"of {solution.gradient:.2g}. Raise max_iter or tol, or go on with start=.",
             ConvergenceWarning,
         )
     unmixing = solution.unmixing @ whitening.matrix
@@ -141,6 +157,7 @@ def ica(
         encoder=Encoder(weights, solution.curves(), noise=0, bias=-weights @ found.mean),
         screening=found.screening,
         channels=names,
+        noise_corrected=solution.noise_corrected,
     )
 
 

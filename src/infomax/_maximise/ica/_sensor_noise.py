@@ -1,0 +1,114 @@
+"""Allow for Gaussian sensor noise, of any covariance, where the data call for it.
+
+The noiseless likelihood gains by decorrelating the noise, and mixes the sources to do so. Stein's
+equations (see `_scatter`) do not, but they are less precise and need independent sources. So their
+solution is taken only if it differs by more than its own error, and its sources are independent.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from ..._ground.checks import Array
+from . import _grid, _spline
+from ._densities import Survey
+from ._feed import Feed
+from ._pass import Pass, mean_energy
+from ._scatter import Scatter
+from ._solution import Solution, deviations
+
+_NEGLIGIBLE = 1e-3
+"""Cross-talk that is not worth a correction."""
+_CHANCE = 1e-3
+_DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
+"""Independent sources in noise stay below 0.11 in `dependence`, and EEG above 0.16. Sources that
+often coincide may keep more, if the correction halves it."""
+_TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 5, 12, 40
+_DAMPING, _LONGEST_STEP = 0.7, 0.4
+_FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
+"""Tukey's outer fences, in quartile ranges. They start so wide that they hold every event."""
+
+
+def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Solution, Scatter]:
+    """Return the corrected fit and its scatter, or else those that were given."""
+    bias = scatter.identified * (scatter.leaks**2 - 2 * scatter.leak_variances).sum(axis=0)
+    if bias.max() < _NEGLIGIBLE:
+        return fit, scatter
+    tolerated = np.clip(dependence(scatter) / 2, _DEPENDENT, _MOST_DEPENDENT)
+    # Sources are uncorrelated and only their noise is not, so this undoes the worst of the mixing.
+    left, _, right = np.linalg.svd(fit.unmixing)
+    trial = replace(fit, unmixing=left @ right)
+    means = feed.sum(Pass(trial.weights, trial.density, statistics=True))
+    means = {name: value / feed.n_samples for name, value in means.items()}
+    for number in range(_MOST_STEPS):
+        trial, fences = _refitted(feed, trial, means, number)
+        if number == _TRIAL_STEPS:
+            found = Scatter(feed, trial.weights, trial.density, fences)
+            if dependence(found) > 1.5 * tolerated:
+                return fit, scatter
+        found = Scatter(feed, trial.weights, trial.density, fences, errors=False)
+        step, means = _step(found), found.means
+        unmixing = np.linalg.solve(np.eye(len(step)) + _DAMPING * step, trial.unmixing)
+        trial = replace(trial, unmixing=unmixing / np.linalg.norm(unmixing, axis=1)[:, None])
+        if number >= _FEWEST_STEPS and np.max(step**2 * found.identified) < 1 / feed.n_samples:
+            break
+    found = Scatter(feed, trial.weights, trial.density, fences)
+    if dependence(found) > tolerated or not _differs(fit, trial, found):
+        return fit, scatter
+    loss = mean_energy(feed, trial.weights, trial.density) - np.linalg.slogdet(trial.weights)[1]
+    return replace(trial, loss=float(loss), noise_corrected=True), found
+
+
+def dependence(scatter: Scatter) -> float:
+    """Return how much of its kurtosis the typical source shares with all the others."""
+    cumulants = scatter.cumulants
+    kurtosis = np.maximum(np.abs(cumulants.diagonal()), 1e-9)
+    shared = (cumulants.sum(axis=1) - cumulants.diagonal()) / kurtosis
+    weights = scatter.identified * np.minimum(kurtosis, 1) + 1e-300
+    return float(np.quantile(shared, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _refitted(
+    feed: Feed, fit: Solution, means: dict[str, Array], number: int
+) -> tuple[Solution, Array]:
+    """Return the fit with new densities, and fences that keep other sources' events from leaks.
+
+    Both close in step by step, since neither can follow a large change.
+    """
+    rounding = deviations(fit.weights, fit.rounding)
+    broad = max(1 - number / (_TRIAL_STEPS + 1), 0)
+    change = fit.density.adapted(Survey(means, feed.n_samples, fit.gains, rounding, broad))
+    assert change
+    below = np.cumulative_sum(
+        means["histogram"].reshape(-1, _spline.BINS), axis=1, include_initial=True
+    )
+    edges = _grid.value_at(np.linspace(0, 1, _spline.BINS + 1))
+    quartiles = np.array([np.interp([0.25, 0.75], row, edges) for row in below]).T * change[1]
+    reach = (_FENCE + _WIDEST_FENCE * _NARROWING**number) * (quartiles[1] - quartiles[0])
+    fences = quartiles + np.array([[-1], [1]]) * reach
+    return replace(fit, density=change[0], gains=fit.gains * change[1]), fences
+
+
+def _step(scatter: Scatter) -> Array:
+    """Return the change of the mixing matrix, in the sources' own coordinates.
+
+    A Gaussian source has no leaks to trace. Its component is decorrelated from the others, which
+    leaves them the least noise.
+    """
+    traced = scatter.identified
+    step = traced * scatter.leaks + (1 - traced) * scatter.correlation * (1 + traced[:, None]) / 2
+    np.fill_diagonal(step, 0)
+    return step / np.maximum(np.linalg.norm(step, axis=0) / _LONGEST_STEP, 1)
+
+
+def _differs(fit: Solution, corrected: Solution, scatter: Scatter) -> bool:
+    """Say whether the fit's bias outweighs the correction's error, by Hausman's (1978) test."""
+    leaks = fit.unmixing @ np.linalg.inv(corrected.unmixing)
+    leaks = leaks[optimize.linear_sum_assignment(leaks.T**2, maximize=True)[1]]
+    powers = (leaks / leaks.diagonal()[:, None]) ** 2 * scatter.identified
+    np.fill_diagonal(powers, 0)
+    variances = scatter.leak_variances * scatter.identified + 1e-30
+    degrees = variances.sum() ** 2 / np.sum(variances**2)  # Satterthwaite's.
+    needed = max(special.chdtri(degrees, _CHANCE) / degrees, 2)
+    return bool(powers.sum() > needed * variances.sum() and powers.sum(axis=1).max() > _NEGLIGIBLE)
