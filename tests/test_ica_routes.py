@@ -1,8 +1,10 @@
 """Disk, cluster, tensors and checkpoints all reach the optimum that memory does."""
 
 import os
+import shutil
 import signal
 import tracemalloc
+from pathlib import Path
 
 import dask.array as da
 import h5py
@@ -14,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import infomax as im
 from infomax._maximise.ica import _checkpoint, _cluster, _size
+from tests.mixtures import leak, mixture
 
 OPTIONS = {"tuning": "logistic", "tol": 1e-6}
 BAD = np.arange(30_000, 41_000)
@@ -171,6 +174,19 @@ def test_an_interrupted_fit_resumes(tuning, tmp_path, monkeypatch):
     resumed = im.ica(x, tuning=tuning, checkpoint=path)
     assert len(steps) <= whole.n_iter + 2
     assert resumed.objective == pytest.approx(whole.objective, abs=1e-5)
+
+
+def test_a_fit_that_is_stopped_while_it_anneals_resumes(tmp_path):
+    (x, sources), path = mixture(20_000, 8), tmp_path / "fit.npz"
+    with pytest.warns(im.ConvergenceWarning):
+        im.ica(x, max_iter=3, checkpoint=path)
+    assert leak(im.ica(x, checkpoint=path).transform(x), sources) < 0.005
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "saved" / "ica-checkpoint-1.npz", tmp_path)
+    x, sources = mixture()
+    assert leak(im.ica(x, checkpoint=path).transform(x), sources) < 0.005
 
 
 def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):

@@ -116,6 +116,13 @@ def test_a_start_at_the_optimum_stays_there(tuning):
     np.testing.assert_allclose(warm.unmixing @ cold.mixing, np.eye(6), atol=2e-3)
 
 
+def test_starts_end_together_on_real_eeg(data):
+    prepared = im.io.prepare(im.io.read(data / "eeg-motor" / "S004R04.edf", "0-19"))
+    x, bad = prepared.values[:], prepared.screening
+    fits = [im.ica(x, bad=bad), *(im.ica(x, bad=bad, start="random", rng=seed) for seed in (1, 2))]
+    assert np.ptp([fit.mir for fit in fits]) < 0.02
+
+
 def test_a_fit_that_is_cut_short_says_so():
     with pytest.warns(im.ConvergenceWarning):
         fit = im.ica(mixture(6, 40_000, 0)[0], max_iter=2)

@@ -20,9 +20,9 @@ from ._lbfgs import block_inverse
 from ._pass import Pass
 from ._solution import deviations
 
-_STEPS_PER_SOURCE, _MOST_STEPS = 40, 1800
+_STEPS_PER_WEIGHT, _STEPS_PER_SOURCE, _MOST_STEPS = 5, 40, 1800
 _BATCH_PER_SOURCE, _SHORTEST_BATCH = 32, 2048
-_REUSE = 8
+_REUSE, _FEWEST_BATCHES = 8, 32
 """A long recording lends just enough samples for each batch to be used this often."""
 _RATE, _MOMENTUM = 0.15, 0.95
 _FLOOR = 0.02
@@ -44,8 +44,10 @@ def anneal(
     Independent sources end the search early, since no other optimum can then be higher.
     """
     n = len(unmixing)
-    n_steps = min(_STEPS_PER_SOURCE * n, _MOST_STEPS)
-    batches = feed.batches(max(_BATCH_PER_SOURCE * n, _SHORTEST_BATCH), n_steps // _REUSE)
+    n_steps = min(_STEPS_PER_WEIGHT * n * n, _STEPS_PER_SOURCE * n, _MOST_STEPS)
+    batches = feed.batches(
+        max(_BATCH_PER_SOURCE * n, _SHORTEST_BATCH), max(n_steps // _REUSE, _FEWEST_BATCHES)
+    )
     n_samples, rng = sum(batch.n_samples for batch in batches), np.random.default_rng(0)
     epochs = [rng.permutation(len(batches)) for _ in range(n_steps // len(batches) + 1)]
     order = np.concatenate(epochs)

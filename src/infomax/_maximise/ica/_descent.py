@@ -21,6 +21,8 @@ _PERIOD = 8
 _MOST_REFITS = 8
 """The densities are then final. By that time they only creep after the noise in the sample."""
 _LEAST_BEND = 0.2
+_LEAST_CURVATURE = 0.1
+"""As a share of that between independent sources."""
 _MOST_STALLS = 2
 _WORST_ENTRY = 10
 """How many times the mean distance one entry of the gradient may be."""
@@ -172,6 +174,9 @@ class Descent:
             gradient -= multipliers * covariance
             means["loss"] = means["energy"].sum() - np.linalg.slogdet(unmixing)[1]
             if curvature:
+                # One outlier of source j, where ψ′ happens to be low, must not lengthen a step.
+                least = _LEAST_CURVATURE * np.outer(means["slope"], means["power"])
+                means["curvature"] = np.maximum(means["curvature"], least)
                 means["curvature"] -= multipliers * covariance.diagonal()
         gradient[:, self.pinned] = 0
         return gradient, means

@@ -18,6 +18,7 @@ _CHANCE_PRECISION = 3000
 _CHANCE_EVIDENCE, _EVIDENCE_PER_RIVAL, _RIVAL = 4.5, 1.5, 30
 """The chi-square that the fit finds for such a pair. It grows with the directions searched."""
 _CHANCE_LEAK = 0.5
+_INDEPENDENT = 0.01
 _BIAS_ERRORS, _DEPENDENCE_ERRORS = 2, 9
 """Sampling variances that are taken off a squared estimate: for a sum of many, and for one."""
 
@@ -66,6 +67,11 @@ def _likelihood_precision(scatter: Scatter) -> Array:
     ratio = power / power[:, None]
     offset = (1 - mean["ψy"]) * scatter.learned
     h = mean["curvature"] * power + offset[:, None] * ratio
+    # Beside a source with huge outliers, the curvature is that at a few samples, unless it is
+    # taken as the product that it is for independent sources.
+    kurtosis = np.abs(scatter.cumulants.diagonal())
+    apart = np.abs(scatter.cumulants) < _INDEPENDENT * kurtosis
+    h = np.where(apart & (h < ratio), np.outer(mean["slope"], power) + offset[:, None] * ratio, h)
     spread = h.T**2 * mean["ψh²"] - 2 * h.T * mean["ψh ᵀ"] + mean["ψh²"].T
     variance = ratio * np.maximum(spread, 1e-30) / scatter.n_samples
     determinant = h * h.T - 1

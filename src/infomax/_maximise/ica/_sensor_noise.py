@@ -6,6 +6,7 @@ solution is taken only if it differs by more than its own error, and its sources
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import optimize, special
@@ -13,8 +14,8 @@ from scipy import optimize, special
 from ..._ground.checks import Array
 from . import _grid, _spline
 from ._densities import Survey
-from ._feed import Feed
-from ._pass import Pass, mean_energy
+from ._feed import Block, Feed, Sums, add_up
+from ._pass import Pass, mean_energy, product, sources
 from ._scatter import Scatter
 from ._solution import Solution, deviations
 
@@ -23,8 +24,10 @@ _NEGLIGIBLE = 1e-3
 _CHANCE = 1e-3
 _DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
 """Independent sources in noise stay below 0.11 in `dependence`, and EEG above 0.16. Sources that
-often coincide may keep more, if the correction halves it."""
-_TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 5, 12, 40
+often coincide may keep more, if the correction cuts it to a third."""
+_BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
+"""A correction that has not halved the dependence in its trial steps is given up, to save time."""
+_SPARSE, _SETTLED = 10, 0.003
 _DAMPING, _LONGEST_STEP = 0.7, 0.4
 _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
 """Tukey's outer fences, in quartile ranges. They start so wide that they hold every event."""
@@ -35,29 +38,54 @@ def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Soluti
     bias = scatter.identified * (scatter.leaks**2 - 2 * scatter.leak_variances).sum(axis=0)
     if bias.max() < _NEGLIGIBLE:
         return fit, scatter
-    tolerated = np.clip(dependence(scatter) / 2, _DEPENDENT, _MOST_DEPENDENT)
-    # Sources are uncorrelated and only their noise is not, so this undoes the worst of the mixing.
-    left, _, right = np.linalg.svd(fit.unmixing)
-    trial = replace(fit, unmixing=left @ right)
+    before = dependence(scatter)
+    tolerated = np.clip(before / 3, _DEPENDENT, _MOST_DEPENDENT)
+    trial = replace(fit, unmixing=_start(feed, fit.unmixing, scatter.cumulants.diagonal()))
     means = feed.sum(Pass(trial.weights, trial.density, statistics=True))
     means = {name: value / feed.n_samples for name, value in means.items()}
     for number in range(_MOST_STEPS):
         trial, fences = _refitted(feed, trial, means, number)
         if number == _TRIAL_STEPS:
             found = Scatter(feed, trial.weights, trial.density, fences)
-            if dependence(found) > 1.5 * tolerated:
+            if dependence(found) > max(before / 2, _DEPENDENT):
                 return fit, scatter
+            errors = found.leak_variances + 1 / feed.n_samples
         found = Scatter(feed, trial.weights, trial.density, fences, errors=False)
         step, means = _step(found), found.means
         unmixing = np.linalg.solve(np.eye(len(step)) + _DAMPING * step, trial.unmixing)
         trial = replace(trial, unmixing=unmixing / np.linalg.norm(unmixing, axis=1)[:, None])
-        if number >= _FEWEST_STEPS and np.max(step**2 * found.identified) < 1 / feed.n_samples:
+        if number >= _FEWEST_STEPS and np.max(step**2 * found.identified / errors) < 1 / 4:
             break
     found = Scatter(feed, trial.weights, trial.density, fences)
     if dependence(found) > tolerated or not _differs(fit, trial, found):
         return fit, scatter
     loss = mean_energy(feed, trial.weights, trial.density) - np.linalg.slogdet(trial.weights)[1]
     return replace(trial, loss=float(loss), noise_corrected=True), found
+
+
+def _start(feed: Feed, unmixing: Array, kurtosis: Array) -> Array:
+    """Undo the worst of the mixing: the sources are uncorrelated, and only their noise is not.
+
+    Sparse ones may be wholly mixed, so they are also turned to the greatest kurtosis, to which
+    noise adds nothing, by the fixed-point steps of Hyvärinen and Oja (1997).
+    """
+    start, sparse = _orthogonal(unmixing), kurtosis > _SPARSE
+    for _ in range(_MOST_STEPS if sparse.sum() > 1 else 0):
+        cubes = feed.sum(partial(_cubes, start[sparse]))["sum"] / feed.n_samples
+        cumulants = cubes - 3 * np.eye(len(cubes))
+        start[sparse] = _orthogonal(cumulants) @ start[sparse]
+        if np.abs(cumulants - cumulants.T).max() < _SETTLED * np.abs(cumulants).max():
+            break
+    return start
+
+
+def _orthogonal(matrix: Array) -> Array:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
+def _cubes(unmixing: Array, block: Block) -> Sums:
+    return add_up({"sum": product(y * y * y, y)} for y in sources(unmixing, block, precise=False))
 
 
 def dependence(scatter: Scatter) -> float:
@@ -69,15 +97,13 @@ def dependence(scatter: Scatter) -> float:
     return float(np.quantile(shared, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _refitted(
-    feed: Feed, fit: Solution, means: dict[str, Array], number: int
-) -> tuple[Solution, Array]:
+def _refitted(feed: Feed, fit: Solution, means: Sums, number: int) -> tuple[Solution, Array]:
     """Return the fit with new densities, and fences that keep other sources' events from leaks.
 
     Both close in step by step, since neither can follow a large change.
     """
     rounding = deviations(fit.weights, fit.rounding)
-    broad = max(1 - number / (_TRIAL_STEPS + 1), 0)
+    broad = max(1 - number / _BROAD_STEPS, 0)
     change = fit.density.adapted(Survey(means, feed.n_samples, fit.gains, rounding, broad))
     assert change
     below = np.cumulative_sum(
