@@ -33,14 +33,16 @@ class Excursions:
         stretches: The [start, stop) of each.
         peaks: Its furthest sample, whitened.
         channels: The one channel that explains that sample, or -1.
+        heights: That sample's value in the channel where it is furthest out.
     """
 
     stretches: Array
     peaks: Array
     channels: Array
+    heights: Array
 
     def __getitem__(self, chosen: Any) -> Self:
-        return type(self)(self.stretches[chosen], self.peaks[chosen], self.channels[chosen])
+        return type(self)(*(field[chosen] for field in vars(self).values()))
 
     @property
     def squares(self) -> Array:
@@ -62,11 +64,12 @@ class Pulses(NamedTuple):
 
 
 def find_glitches(
-    rows: Rows, skip: Array, bulk: Bulk, apart: int = THRESHOLDS.apart
+    rows: Rows, skip: Array, bulk: Bulk, apart: int = THRESHOLDS.apart, fewest: int = 1
 ) -> tuple[Excursions, Pulses]:
     """Return the glitches outside the stretches `skip`, and the patterns that are none.
 
-    Excursions that are fewer samples `apart` count as one event.
+    Excursions that are fewer samples `apart` count as one event, and a source repeats at least
+    `fewest` times.
     """
     far = _excursions(rows, skip, bulk, bulk.far)
     if not len(far.peaks):
@@ -79,6 +82,7 @@ def find_glitches(
     suspects = _thinned(found[found.squares > bulk.far])
     witnesses = _thinned(found[found.squares <= bulk.far])
     company = _company(suspects, witnesses, bulk)
+    company[company < fewest] = 0
     pulses = _pulses(suspects.peaks[company > 0], bulk)
     if not company.any():
         return far, pulses
@@ -111,9 +115,14 @@ def _pulses(peaks: Array, bulk: Bulk) -> Pulses:
 def _excursions(rows: Rows, skip: Array, bulk: Bulk, least: float) -> Excursions:
     """Return the excursions that reach a squared distance over `least`."""
     sums = rows.sum(partial(_block_excursions, bulk, least, skip))
-    stretches, peaks = np.concatenate(sums["stretches"]), bulk.white(np.concatenate(sums["peaks"]))
+    stretches, values = np.concatenate(sums["stretches"]), np.concatenate(sums["peaks"])
+    peaks, furthest = (
+        bulk.white(values),
+        np.argmax(np.abs(values - bulk.centre) / bulk.scale, axis=1),
+    )
+    heights = values[np.arange(len(values)), furthest]
     if not len(peaks):
-        return Excursions(stretches, peaks, stretches[:, 0])
+        return Excursions(stretches, peaks, furthest, heights)
     squares = np.vecdot(peaks, peaks)
     # Pieces that meet at the edge of a block are one.
     joined = (stretches[1:, 0] == stretches[:-1, 1]) & np.isin(stretches[1:, 0], sums["starts"])
@@ -121,8 +130,8 @@ def _excursions(rows: Rows, skip: Array, bulk: Bulk, least: float) -> Excursions
     highest = np.lexsort([-squares, np.cumsum(np.append(True, ~joined))])[firsts]
     stops = np.maximum.reduceat(stretches[:, 1], firsts)
     stretches, peaks = np.column_stack([stretches[firsts, 0], stops]), peaks[highest]
-
-    return Excursions(stretches, peaks, _lone_channels(peaks, bulk))[squares[highest] > least]
+    found = Excursions(stretches, peaks, _lone_channels(peaks, bulk), heights[highest])
+    return found[found.squares > least]
 
 
 def _lone_channels(peaks: Array, bulk: Bulk) -> Array:
@@ -169,11 +178,9 @@ def _company(suspects: Excursions, witnesses: Excursions, bulk: Bulk) -> Array:
     own, other = suspects.squares[:, None], np.vecdot(peaks, peaks)
     eligible = other * THRESHOLDS.reach**2 >= own
     np.fill_diagonal(eligible, False)
-    # A pulse adds to the signal, so a row that comes again exactly has replaced it.
-    products = suspects.peaks @ peaks.T
-    sines = np.maximum(1 - products**2 / own / other, 0)
-    if bulk.typical > 0:
-        eligible &= (own != other) | (sines > _EXACT)
+    if bulk.typical > 0:  # A pulse adds to the signal, so an exact repeat has replaced it.
+        eligible &= suspects.heights[:, None] != np.append(suspects.heights, witnesses.heights)
+    sines = np.maximum(1 - (suspects.peaks @ peaks.T) ** 2 / own / other, 0)
     # Two pulses of one pattern differ only by the two samples of the bulk that lie beneath them.
     aligned = eligible & (sines * np.minimum(own, other) <= 2 * bulk.tail + _EXACT * own)
     sines[~aligned] = 1

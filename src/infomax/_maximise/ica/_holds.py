@@ -12,6 +12,7 @@ from ..._ground.checks import Array
 from ..._ground.devices import to_numpy
 from . import _stretches
 from ._arrays import double, like, namespace
+from ._bulk import Sample
 from ._feed import Sums
 from ._rows import Rows, check_finite
 from ._thresholds import THRESHOLDS
@@ -88,22 +89,39 @@ def _runs(bad: Array, n_samples: int, block: Any, start: int) -> Sums:
         "pairs": [(np.column_stack([first, stop]) + (lane * n_samples + start)[:, None])[listed]],
         "holds": np.bincount(lane, minlength=n_channels + 1),
         "values": values,
-        "probes": [np.sum(rows[2:] * np.sqrt(2 + np.arange(n_channels)), axis=1)],
+        "probes": [_probes(rows[2:])],
         "ends": [np.where(good[[0, -1], None], rows[:2], np.nan)],
         "starts": [start],
     }
 
 
-def find_rests(sample: Array, constant: Array, stuck: Array) -> Array:
-    """Say which channels keep coming to rest at their median, as sources in bursts make them."""
-    median = np.quantile(sample, 0.5, axis=0, method="lower")
-    n_runs = len(constant) + np.bincount(stuck[:, 0], minlength=len(median))
-    return ((sample == median).mean(axis=0) > THRESHOLDS.rest) & (n_runs > THRESHOLDS.fewest_rests)
+def find_rests(sample: Sample, constant: Array, stuck: Array) -> Array:
+    """Return the value at which each channel keeps coming to rest, or NaN.
+
+    Sources in bursts rest at the median, and those that are never negative at one row near it.
+    """
+    values, rests = sample.values, sample.centre
+    n_runs = len(constant) + np.bincount(stuck[:, 0], minlength=len(rests))
+    often = (values == rests).mean(axis=0) > THRESHOLDS.rest
+    rests[~often | (n_runs <= THRESHOLDS.fewest_rests)] = np.nan
+    _, firsts, counts = np.unique(_probes(values), return_index=True, return_counts=True)
+    row = values[firsts[counts.argmax()]]
+    visits = len(_stretches.from_mask((values == row).all(axis=1)))
+    near = (np.abs(row - sample.centre) <= THRESHOLDS.floor * sample.scale).all()
+    if near and counts.max() > THRESHOLDS.rest * len(values) and visits > THRESHOLDS.fewest_rests:
+        return row
+    return rests
 
 
-def find_clipping(rows: Rows, skip: Array, ordered: Array) -> Array:
+def _probes(rows: Array) -> Array:
+    """Return a number for each row, which is the same only for equal rows."""
+    return np.sum(rows * np.sqrt(2 + np.arange(rows.shape[1])), axis=1)
+
+
+def find_clipping(rows: Rows, skip: Array, ordered: Array, rests: Array) -> Array:
     """Return where channels sit at an extreme value that piles up in their sorted sample."""
     rails = np.array([_rail(ordered), _rail(ordered[:, ::-1])])
+    rails[rails == rests] = np.nan
     if np.isnan(rails).all():
         return NO_FAULTS
     places = np.concatenate(rows.sum(partial(_at_rails, rails, skip))["places"])

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from ..._ground.checks import Array
 from . import _stretches
@@ -97,10 +98,14 @@ class Removal:
     def _filter(self, sound: Array) -> Array:
         """Return the weights that give the components' expected values from these channels."""
         if (key := sound.tobytes()) not in self._filters:
-            mixing, weights = self._fit.mixing, self._fit.unmixing
+            weights = self._fit.unmixing
             if weights[:, ~sound].any():
-                sizes = np.linalg.norm(mixing, axis=1)
-                scales = np.divide(sound, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-                weights = np.linalg.pinv(mixing * scales[:, None], rtol=1e-6) * scales
+                sizes = np.linalg.norm(self._fit.mixing, axis=1)
+                sizes[sizes == 0] = 1
+                mixing = self._fit.mixing / sizes[:, None]
+                # What the fit left out must not be amplified. It is no stronger than what it kept.
+                outside = null_space(weights * sizes) * np.linalg.svdvals(mixing)[-1]
+                model = np.hstack([mixing, outside]) * sound[:, None]
+                weights = np.linalg.pinv(model, rtol=1e-6) * sound / sizes
             self._filters[key] = weights[self._chosen]
         return self._filters[key]

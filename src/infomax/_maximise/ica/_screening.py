@@ -14,7 +14,7 @@ from ..._ground.progress import Progress
 from ..._ground.results import Result
 from . import _stretches
 from ._arrays import like, namespace
-from ._bulk import Sample, fit_bulk
+from ._bulk import Bulk, Sample, fit_bulk
 from ._feed import Sums
 from ._glitches import Pulses, find_glitches
 from ._holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs
@@ -136,12 +136,7 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
 
     bar.update(1, "glitches")
     steps = np.maximum(found.rounding, sample.rounding()) if given is None else given
-    tail = np.clip(THRESHOLDS.most_glitches / (n - found.n_left_out), *THRESHOLDS.tails)
-    bulk = fit_bulk(sample, tail, steps, found.flat)
-    glitches, pulses = find_glitches(rows, found._skipped, bulk)
-    single = glitches[glitches.channels >= 0]
-    faults = np.column_stack([single.channels, single.stretches])
-    found = _extended(found, glitches=glitches.stretches, channel_faults=faults)
+    found, bulk, pulses = _with_glitches(rows, found, sample, steps)
     _check_enough(rows, found)
 
     bar.update(2, "covariance")
@@ -164,21 +159,46 @@ def _with_holds(rows: Rows, known: Screening) -> tuple[Screening, Sample]:
     """Add the values that repeat too often to what is known, and draw a sample of the rest."""
     constant, stuck = find_runs(rows, known._skipped)
     sample = Sample.of(rows, known._skipped)
+    rests = find_rests(sample, constant, stuck)
     if len(constant) or len(stuck):
         still = sample.ordered[:, 0] == sample.ordered[:, -1]
-        rests = find_rests(sample.values, constant, stuck)
-        constant = constant[:0] if np.all(rests | still) and not still.all() else constant
-        stuck = stuck[~np.isin(stuck[:, 0], [*np.flatnonzero(rests | still), *known.flat])]
+        resting = np.isfinite(rests) | still
+        constant = constant[:0] if resting.all() and np.isfinite(rests).any() else constant
+        stuck = stuck[~np.isin(stuck[:, 0], [*np.flatnonzero(resting), *known.flat])]
         known = _extended(known, constant=constant)
         _check_enough(rows, known)
         known = _with_faults(known, "constant", stuck)
         known = replace(known, stuck=np.union1d(known.stuck, np.setdiff1d(stuck[:, 0], known.flat)))
         sample = Sample.of(rows, known._skipped)
-    clipped = find_clipping(rows, known._skipped, sample.ordered)
+    clipped = find_clipping(rows, known._skipped, sample.ordered, rests)
     if len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
         known = _with_faults(known, "clipped", clipped)
         sample = Sample.of(rows, known._skipped)
     return known, sample
+
+
+def _with_glitches(
+    rows: Rows, known: Screening, sample: Sample, rounding: Array
+) -> tuple[Screening, Bulk, Pulses]:
+    """Add the glitches to what is known, and return the bulk from which they stand out."""
+    n_kept, count = known.n_samples - known.n_left_out, 0
+    tail = np.clip(THRESHOLDS.most_glitches / n_kept, *THRESHOLDS.tails)
+    while True:
+        bulk = fit_bulk(sample, tail, rounding, known.flat)
+        glitches, pulses = find_glitches(rows, known._skipped, bulk)
+        lengths = np.diff(glitches.stretches)[:, 0]
+        trails = (THRESHOLDS.trail * lengths * (lengths >= THRESHOLDS.apart)).astype(int)
+        stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)
+        faults = np.column_stack([glitches.channels, stretches])[glitches.channels >= 0]
+        found = _extended(known, glitches=stretches, channel_faults=faults)
+        # The end of a long transient has widened the bulk, and shows once that is described anew.
+        grown, count = (
+            found.n_left_out - known.n_left_out - count,
+            found.n_left_out - known.n_left_out,
+        )
+        if grown <= tail * n_kept or count > n_kept / 2:
+            return found, bulk, pulses
+        sample = Sample.of(rows, found._skipped)
 
 
 def _with_faults(known: Screening, cause: str, faults: Array) -> Screening:

@@ -2,7 +2,8 @@
 
 The noiseless likelihood gains by decorrelating the noise, and mixes the sources to do so. Stein's
 equations (see `_scatter`) do not, but they are less precise and need independent sources. So their
-solution is taken only if it differs by more than its own error, and its sources are independent.
+solution is taken only if it differs by more than its own error, its sources are independent, and
+the noise shows in them.
 """
 
 from dataclasses import replace
@@ -13,6 +14,7 @@ from scipy import optimize, special
 
 from ..._ground.checks import Array
 from . import _grid, _spline
+from ._arrays import like, namespace
 from ._densities import Survey
 from ._feed import Block, Feed, Sums, add_up
 from ._pass import Pass, mean_energy, product, sources
@@ -27,7 +29,11 @@ _DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
 often coincide may keep more, if the correction cuts it to a third."""
 _BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
 """A correction that has not halved the dependence in its trial steps is given up, to save time."""
-_SPARSE, _SETTLED = 10, 0.003
+_EXPLAINED = 0.9
+"""Real noise pays for nearly all of the loss, and EEG for four fifths at most."""
+_SPARSE, _VERY_SPARSE = 10, 50
+"""Excess kurtosis: beyond that of most dense sources, and of the typical component of EEG."""
+_SETTLED = 0.003
 _DAMPING, _LONGEST_STEP = 0.7, 0.4
 _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
 """Tukey's outer fences, in quartile ranges. They start so wide that they hold every event."""
@@ -60,7 +66,40 @@ def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Soluti
     if dependence(found) > tolerated or not _differs(fit, trial, found):
         return fit, scatter
     loss = mean_energy(feed, trial.weights, trial.density) - np.linalg.slogdet(trial.weights)[1]
-    return replace(trial, loss=float(loss), noise_corrected=True), found
+    trial = replace(trial, loss=float(loss), noise_corrected=True)
+    return (trial, found) if _is_noise(feed, fit, trial, found) else (fit, scatter)
+
+
+def _is_noise(feed: Feed, fit: Solution, corrected: Solution, scatter: Scatter) -> bool:
+    """Say whether Gaussian noise is what sets the two fits apart, and not some other misfit.
+
+    Noise correlates the sources' scores, beyond their linear parts. It adds −½ log det of that
+    correlation to the likelihood, which then pays for what the correction has lost. For very sparse
+    sources that is too rough to tell.
+    """
+    before, after = (_score_correlations(feed, each) for each in (fit, corrected))
+    pairs = after[1][np.triu_indices(feed.n_components, 1)]
+    if feed.n_samples * pairs @ pairs < special.chdtri(len(pairs), _CHANCE):
+        return False
+    gain = (np.linalg.slogdet(before[0])[1] - np.linalg.slogdet(after[0])[1]) / 2
+    sparse = _typical(scatter, scatter.cumulants.diagonal()) > _VERY_SPARSE
+    return bool(sparse or gain > _EXPLAINED * (corrected.loss - fit.loss))
+
+
+def _score_correlations(feed: Feed, fit: Solution) -> Array:
+    """Return those of the scores, and those of what the scores add to a Gaussian's."""
+    sums = feed.sum(partial(_score_products, fit))["sum"]
+    roots = np.sqrt(np.diagonal(sums, axis1=1, axis2=2)) + np.finfo(float).tiny
+    return sums / roots[:, :, None] / roots[:, None]
+
+
+def _score_products(fit: Solution, block: Block) -> Sums:
+    def tile(y: Block) -> Sums:
+        score = fit.density.terms(y, slope=False, statistics=False)[0]
+        rest = score - y * like(fit.gains[:, None] ** -2, y)
+        return {"sum": namespace(y).stack([product(score, score), product(rest, rest)])}
+
+    return add_up(map(tile, sources(fit.weights, block, precise=False)))
 
 
 def _start(feed: Feed, unmixing: Array, kurtosis: Array) -> Array:
@@ -93,8 +132,13 @@ def dependence(scatter: Scatter) -> float:
     cumulants = scatter.cumulants
     kurtosis = np.maximum(np.abs(cumulants.diagonal()), 1e-9)
     shared = (cumulants.sum(axis=1) - cumulants.diagonal()) / kurtosis
-    weights = scatter.identified * np.minimum(kurtosis, 1) + 1e-300
-    return float(np.quantile(shared, 0.5, weights=weights, method="inverted_cdf"))
+    return _typical(scatter, shared)
+
+
+def _typical(scatter: Scatter, values: Array) -> float:
+    """Return the median over the sources, without those that are nearly Gaussian."""
+    weights = scatter.identified * np.minimum(np.abs(scatter.cumulants.diagonal()), 1) + 1e-300
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _refitted(feed: Feed, fit: Solution, means: Sums, number: int) -> tuple[Solution, Array]:

@@ -34,7 +34,9 @@ def find_smears(x: Array, stride: int, length: int) -> Array:
     bulk = fit_bulk(
         Sample.of(rows, held), THRESHOLDS.ringing, np.zeros(len(flat)), np.flatnonzero(flat)
     )
-    jumps = find_glitches(rows, held, bulk, length // stride)[0]
+    # Lost packets now look like pulses, and only many channels can spare a component for them.
+    fewest = 1 if len(flat) >= THRESHOLDS.spare else THRESHOLDS.most_glitches
+    jumps = find_glitches(rows, held, bulk, length // stride, fewest)[0]
     faults = stride * np.vstack([held, jumps.stretches + np.array([0, 1])])
     # The spread fades with distance, so that of a modest jump is soon lost in the signal.
     # A stretch is seen to be constant only half a filter's length after the step that starts it.

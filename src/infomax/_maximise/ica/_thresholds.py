@@ -22,8 +22,11 @@ class _Thresholds:
     habit: float = 1 / 4
     """What takes this share of a channel is its signal, and neither clipping nor a transient."""
 
-    rest: float = 1 / 10
-    """A channel that spends this share at its median is where sources in bursts fall silent."""
+    rest: float = 1 / 20
+    """A value that takes this share of the samples may be where the sources fall silent."""
+
+    floor: float = 3
+    """If so, it is within this many deviations of the median. A lost packet's filler need not be."""
 
     fewest_rests: int = 10
     """Padding and a few drop-outs can take that share too, but not in more runs than this."""
@@ -45,6 +48,9 @@ class _Thresholds:
     ringing: float = 0.03
     """The same share once a filter has made each glitch ring for some tens of samples."""
 
+    spare: int = 12
+    """From this many channels on, giving up a component costs the others under a tenth."""
+
     far: float = 50
     """Deviations within which nothing is a glitch. Blinks and muscle stay within about 30."""
 
@@ -59,6 +65,9 @@ class _Thresholds:
 
     link: float = 3 / 4
     """A sample continues an excursion if it has moved by less than this share of its distance."""
+
+    trail: float = 1 / 2
+    """A transient goes on unseen for this share of its length: a decay from 300 to 5, down to 1."""
 
     apart: int = 32
     """Excursions that are closer in time are one fault and its ringing, and not a repetition."""
