@@ -78,6 +78,20 @@ def test_a_lone_pulse_of_a_removed_component_goes_with_it(tmp_path):
     assert cleaned(tmp_path, x, [0])[1].faults.tolist() == [[3000, 3001]]
 
 
+def test_a_reduced_fit_amplifies_nothing_that_it_left_out(tmp_path):
+    """Without the stuck channel, the seven components are all but dependent."""
+    outside = np.linalg.svd(MIXING[:, :7])[0][:, 7]
+    mixing = MIXING[:, :7].copy()
+    mixing[:, 6] = mixing[:, :6] @ np.full(6, 0.1) + 5 * np.eye(8)[3] + 1e-3 * outside
+    x = SOURCES[:, :7] @ mixing.T + 0.1 * np.random.default_rng(1).normal(size=X.shape)
+    x[2000:5000, 3] = x[2000, 3]
+    fit = im.Unmixing(np.linalg.pinv(mixing), mixing, x.mean(axis=0), channels=NAMES)
+    im.io.write_table(tmp_path / "x.csv", dict(zip(NAMES, x.T, strict=True)))
+    im.io.clean(fit, tmp_path / "x.csv", tmp_path / "y.csv", [0])
+    left = im.io.read(tmp_path / "y.csv", NAMES).values - (x - BLINKS)
+    assert np.delete(left[2000:5000], 3, axis=1).std(axis=0).max() < 0.1 * BLINKS.std(axis=0).max()
+
+
 def test_a_flat_channel_stays_flat_and_spoils_no_other(tmp_path):
     x = X.copy()
     x[:, 3] = 7

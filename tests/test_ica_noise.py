@@ -60,9 +60,12 @@ def test_clean_data_are_not_corrected(family):
         assert im.ica(x) == im.ica(x, sensor_noise=False)
 
 
-def test_eeg_is_not_corrected(data):
-    prepared = im.io.prepare(im.io.read(data / "eeg-motor" / "S002R03.edf", "0-23"))
-    assert not im.ica(prepared.values[:], bad=prepared.screening).noise_corrected
+@pytest.mark.parametrize(("run", "columns"), [("S004R03", "1::4"), ("S002R04", "5::8")])
+@pytest.mark.parametrize("n_samples", [8000, 16_000])
+def test_eeg_is_not_corrected_even_if_short(data, run, columns, n_samples):
+    first, step = map(int, columns.split("::"))
+    prepared = im.io.prepare(im.io.read(data / "eeg-motor" / f"{run}.edf"))
+    assert not im.ica(prepared.values[:n_samples][:, first::step]).noise_corrected
 
 
 @pytest.mark.parametrize("route", ["disk", "dask", "tensor"])

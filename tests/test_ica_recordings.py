@@ -190,6 +190,14 @@ def test_lost_packets(length, offset, clean):
     check(fit, x, 2 * clean, ~fit.screening.left_out)
 
 
+def test_packets_that_some_channels_lose(clean):
+    x, lost = X + 4000, (np.arange(500, N, 1600)[:, None] + np.arange(4)).ravel()
+    x[lost, 1:3] = 0
+    fit = im.ica(x)
+    assert np.array_equal(np.flatnonzero(fit.screening.left_out), lost)
+    check(fit, x, clean, ~fit.screening.left_out)
+
+
 def test_packets_that_repeat_the_last_row_in_rounded_data():
     x = np.round(30 * X)
     for start in range(100, N, 390):
@@ -198,18 +206,19 @@ def test_packets_that_repeat_the_last_row_in_rounded_data():
 
 
 @pytest.mark.parametrize(("size", "start"), [(200, 0), (1e6, 0), (1e4, 9000)])
+@pytest.mark.parametrize("slowest", [150, 350])
 @pytest.mark.parametrize("n_sources", [3, 10])
-def test_an_amplifier_that_settles(size, start, n_sources):
+def test_an_amplifier_that_settles(size, start, slowest, n_sources):
     rng, (x, sources) = np.random.default_rng(0), mixture(20_000, n_sources, seed=1)
-    decay = np.exp(-np.arange(3000)[:, None] / rng.uniform(50, 150, n_sources))
-    x[start : start + 3000] += size * x.std(axis=0) * rng.normal(size=n_sources) * decay
+    decay = np.exp(-np.arange(9000)[:, None] / rng.uniform(slowest / 3, slowest, n_sources))
+    x[start : start + 9000] += size * x.std(axis=0) * rng.normal(size=n_sources) * decay
     fit = im.ica(x)
     kept = ~fit.screening.left_out
-    assert not kept[start : start + 100].any() and kept.mean() > 0.88
+    assert not kept[start : start + 100].any() and kept.mean() > 1 - slowest / 800
     assert leak(fit.transform(x)[kept], sources[kept]) < 0.01
 
 
-@pytest.mark.parametrize("share", [0.001, 0.01, 0.05])
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.15])
 @pytest.mark.parametrize("rounded", [False, True])
 def test_clipping(share, rounded):
     rng = np.random.default_rng(0)
@@ -219,9 +228,9 @@ def test_clipping(share, rounded):
     x = np.round(x.clip(-rail, rail)) if rounded else x.clip(-rail, rail)
     fit = im.ica(x)
     assert leak(sources @ X[:3, :3] @ fit.unmixing.T, sources) < 0.01
-    if share > 0.001:
-        assert np.mean(fit.screening.left_out == (np.abs(x) > rail - 0.5).any(axis=1)) > 0.995
-        assert "clipped" in repr(fit) and np.diff(fit.screening.kept).sum() > 39_900
+    assert not fit.noise_corrected
+    assert np.mean(fit.screening.left_out == (np.abs(x) > rail - 0.5).any(axis=1)) > 0.995
+    assert "clipped" in repr(fit) and np.diff(fit.screening.kept).sum() > 39_900
 
 
 def test_clipped_voices(data):
@@ -316,6 +325,7 @@ GENUINE = {
         (rng.random(shape) < 0.005) + 1e-3 * rng.normal(size=shape)
     ),
     "pauses": bursts,
+    "rectified": lambda rng, shape: np.maximum(rng.normal(size=shape), 0),
     "binary": lambda rng, shape: rng.integers(0, 2, shape),
     "ternary": lambda rng, shape: rng.integers(-1, 2, shape),
     "square waves": lambda rng, shape: np.sign(np.sin(np.arange(shape[0])[:, None] / [7, 23, 60])),

@@ -75,7 +75,8 @@ def test_nan_under_an_annotation_leaves_the_order_alone(recording):
 
 
 FAULTS = {
-    "glitches": (np.s_[:, [700, 4000, 4001, 9000]], 300 * np.sin(np.arange(36) ** 2).reshape(9, 4)),
+    "glitches": (np.s_[:, [700, 4000, 4001, 9000]], 300),
+    "lost packets": (np.s_[:, [700, 701, 702, 4000, 4001, 4002]], -1000),
     "glitches in one channel": (np.s_[2, [700, 4000, 9000]], 10_000),
     "padding": (np.s_[:, -2000:], -1000),
     "short padding": (np.s_[:, -50:], -1000),

@@ -20,8 +20,8 @@ from ._thresholds import THRESHOLDS
 NO_FAULTS = np.empty((0, 3), np.intp)
 
 
-def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array]:
-    """Return the runs of equal rows, and those of one channel's values, that outlast chance.
+def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array, Array]:
+    """Return the runs of equal rows, their `probes`, and one channel's runs, that outlast chance.
 
     As the first pass, it also refuses NaN.
     """
@@ -34,7 +34,7 @@ def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array]:
         seams = _stretches.from_indices(lane * n + np.array(sums["starts"])[block + 1] - 1)
     pairs = _stretches.union(seams, *sums["pairs"])
     if not len(pairs):
-        return _stretches.NONE, NO_FAULTS
+        return _stretches.NONE, np.empty(0), NO_FAULTS
     lane, start = np.divmod(pairs[:, 0], n)
     lengths = pairs[:, 1] - pairs[:, 0] + 1
     whole = lane == n_channels
@@ -42,8 +42,8 @@ def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array]:
     # A value is held with some probability at each step. Runs count once each, however long they
     # are, and lost packets not at all, since they all hold the same filler.
     held, values = np.array([sums["holds"], sums["values"]], float)
-    probes = np.concatenate(sums["probes"])
-    filler = np.unique(probes, return_counts=True)[1].max(initial=0)
+    held_rows = np.concatenate(sums["probes"])
+    filler = np.unique(held_rows, return_counts=True)[1].max(initial=0)
     held[-1], values[-1] = held[-1] - filler, values[-1] - filler
     held[:-1] += held[-1]
     margins = np.append([THRESHOLDS.channel_margin] * n_channels, THRESHOLDS.row_margin)
@@ -55,7 +55,8 @@ def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array]:
     longest[:-1] = np.maximum(longest[:-1], THRESHOLDS.shortest_hold - 1)
     runs = np.column_stack([lane, start, start + lengths])
     long = lengths > longest[lane]
-    return runs[long & whole, 1:], runs[long & ~whole]
+    pieces = np.searchsorted(np.concatenate(sums["firsts"]), start[long & whole])
+    return runs[long & whole, 1:], np.append(held_rows, np.nan)[pieces], runs[long & ~whole]
 
 
 def _lanes(equal: Array) -> Array:
@@ -89,7 +90,8 @@ def _runs(bad: Array, n_samples: int, block: Any, start: int) -> Sums:
         "pairs": [(np.column_stack([first, stop]) + (lane * n_samples + start)[:, None])[listed]],
         "holds": np.bincount(lane, minlength=n_channels + 1),
         "values": values,
-        "probes": [_probes(rows[2:])],
+        "probes": [probes(rows[2:])],
+        "firsts": [start + first[whole]],
         "ends": [np.where(good[[0, -1], None], rows[:2], np.nan)],
         "starts": [start],
     }
@@ -104,7 +106,7 @@ def find_rests(sample: Sample, constant: Array, stuck: Array) -> Array:
     n_runs = len(constant) + np.bincount(stuck[:, 0], minlength=len(rests))
     often = (values == rests).mean(axis=0) > THRESHOLDS.rest
     rests[~often | (n_runs <= THRESHOLDS.fewest_rests)] = np.nan
-    _, firsts, counts = np.unique(_probes(values), return_index=True, return_counts=True)
+    _, firsts, counts = np.unique(probes(values), return_index=True, return_counts=True)
     row = values[firsts[counts.argmax()]]
     visits = len(_stretches.from_mask((values == row).all(axis=1)))
     near = (np.abs(row - sample.centre) <= THRESHOLDS.floor * sample.scale).all()
@@ -113,9 +115,10 @@ def find_rests(sample: Sample, constant: Array, stuck: Array) -> Array:
     return rests
 
 
-def _probes(rows: Array) -> Array:
+def probes(rows: Array) -> Array:
     """Return a number for each row, which is the same only for equal rows."""
-    return np.sum(rows * np.sqrt(2 + np.arange(rows.shape[1])), axis=1)
+    weights = np.sqrt(2 + np.arange(rows.shape[1]))
+    return np.cumsum(rows * weights, axis=1)[:, -1]  # Unlike a sum, in one order for any layout.
 
 
 def find_clipping(rows: Rows, skip: Array, ordered: Array, rests: Array) -> Array:

@@ -48,14 +48,18 @@ class Reliability(Result):
         return lines
 
 
-def assess(scatter: Scatter, noise_corrected: bool, order: Array) -> Reliability:
-    """Return the reliability of the components, arranged in `order`."""
+def assess(scatter: Scatter, order: Array, noise_corrected: bool, truncated: bool) -> Reliability:
+    """Return the reliability of the components, arranged in `order`.
+
+    Sources that were `truncated`, by leaving out clipped samples, depend on each other by that.
+    """
     precision = _likelihood_precision(scatter)
     if noise_corrected:
         traced = 1 / np.maximum(scatter.leak_variances, 1e-30)
         precision = np.where(scatter.identified > 0.5, traced, precision)
     pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _flukes(scatter, precision)
-    pairs = np.minimum(pairs + _bias(scatter) + _dependence(scatter), 1)[np.ix_(order, order)]
+    pairs += _bias(scatter) + (0 if truncated else _dependence(scatter))
+    pairs = np.minimum(pairs, 1)[np.ix_(order, order)]
     np.fill_diagonal(pairs, 0)
     crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
     return Reliability(crosstalk, pairs, crosstalk > FLAG)

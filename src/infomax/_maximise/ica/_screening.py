@@ -17,7 +17,15 @@ from ._arrays import like, namespace
 from ._bulk import Bulk, Sample, fit_bulk
 from ._feed import Sums
 from ._glitches import Pulses, find_glitches
-from ._holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs
+from ._holds import (
+    NO_FAULTS,
+    as_faults,
+    dead_channels,
+    find_clipping,
+    find_rests,
+    find_runs,
+    probes,
+)
 from ._rows import Rows, centred, select
 from ._threads import threads
 from ._thresholds import THRESHOLDS
@@ -157,13 +165,14 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
 
 def _with_holds(rows: Rows, known: Screening) -> tuple[Screening, Sample]:
     """Add the values that repeat too often to what is known, and draw a sample of the rest."""
-    constant, stuck = find_runs(rows, known._skipped)
+    constant, held_rows, stuck = find_runs(rows, known._skipped)
     sample = Sample.of(rows, known._skipped)
     rests = find_rests(sample, constant, stuck)
     if len(constant) or len(stuck):
         still = sample.ordered[:, 0] == sample.ordered[:, -1]
         resting = np.isfinite(rests) | still
-        constant = constant[:0] if resting.all() and np.isfinite(rests).any() else constant
+        if np.isfinite(rests).any():
+            constant = constant[held_rows != probes(np.where(still, sample.centre, rests)[None])]
         stuck = stuck[~np.isin(stuck[:, 0], [*np.flatnonzero(resting), *known.flat])]
         known = _extended(known, constant=constant)
         _check_enough(rows, known)

@@ -24,13 +24,18 @@ from ._solution import Solution, deviations
 _NEGLIGIBLE = 1e-3
 """Cross-talk that is not worth a correction."""
 _CHANCE = 1e-3
+_LEAST_RATIO = 3
+"""A correction pays from 2 on, and EEG comes to about that by its dependence alone."""
 _DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
 """Independent sources in noise stay below 0.11 in `dependence`, and EEG above 0.16. Sources that
 often coincide may keep more, if the correction cuts it to a third."""
 _BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
 """A correction that has not halved the dependence in its trial steps is given up, to save time."""
-_EXPLAINED = 0.9
-"""Real noise pays for nearly all of the loss, and EEG for four fifths at most."""
+_LARGEST_ERROR = 0.02
+"""A correction that leaves the typical source with more cross-talk than this is no cure."""
+_EXPLAINED, _LEAST_EXPLAINED, _PLAIN_BIAS = 0.9, 0.3, 15
+"""Real noise pays for nearly all of a small loss, and EEG for less. Of a bias that is many times
+its error, real noise pays for half or more, and clipping for under a fifth."""
 _SPARSE, _VERY_SPARSE = 10, 50
 """Excess kurtosis: beyond that of most dense sources, and of the typical component of EEG."""
 _SETTLED = 0.003
@@ -63,14 +68,18 @@ def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Soluti
         if number >= _FEWEST_STEPS and np.max(step**2 * found.identified / errors) < 1 / 4:
             break
     found = Scatter(feed, trial.weights, trial.density, fences)
-    if dependence(found) > tolerated or not _differs(fit, trial, found):
+    ratio = _hausman_ratio(fit, trial, found)
+    error = _typical(found, (found.leak_variances * found.identified).sum(axis=1))
+    if not ratio or error > _LARGEST_ERROR or dependence(found) > tolerated:
         return fit, scatter
     loss = mean_energy(feed, trial.weights, trial.density) - np.linalg.slogdet(trial.weights)[1]
     trial = replace(trial, loss=float(loss), noise_corrected=True)
-    return (trial, found) if _is_noise(feed, fit, trial, found) else (fit, scatter)
+    return (trial, found) if _is_noise(feed, fit, trial, found, ratio) else (fit, scatter)
 
 
-def _is_noise(feed: Feed, fit: Solution, corrected: Solution, scatter: Scatter) -> bool:
+def _is_noise(
+    feed: Feed, fit: Solution, corrected: Solution, scatter: Scatter, ratio: float
+) -> bool:
     """Say whether Gaussian noise is what sets the two fits apart, and not some other misfit.
 
     Noise correlates the sources' scores, beyond their linear parts. It adds −½ log det of that
@@ -83,7 +92,8 @@ def _is_noise(feed: Feed, fit: Solution, corrected: Solution, scatter: Scatter) 
         return False
     gain = (np.linalg.slogdet(before[0])[1] - np.linalg.slogdet(after[0])[1]) / 2
     sparse = _typical(scatter, scatter.cumulants.diagonal()) > _VERY_SPARSE
-    return bool(sparse or gain > _EXPLAINED * (corrected.loss - fit.loss))
+    share = _EXPLAINED if ratio < _PLAIN_BIAS else _LEAST_EXPLAINED
+    return bool(sparse or gain > share * (corrected.loss - fit.loss))
 
 
 def _score_correlations(feed: Feed, fit: Solution) -> Array:
@@ -172,13 +182,14 @@ def _step(scatter: Scatter) -> Array:
     return step / np.maximum(np.linalg.norm(step, axis=0) / _LONGEST_STEP, 1)
 
 
-def _differs(fit: Solution, corrected: Solution, scatter: Scatter) -> bool:
-    """Say whether the fit's bias outweighs the correction's error, by Hausman's (1978) test."""
+def _hausman_ratio(fit: Solution, corrected: Solution, scatter: Scatter) -> float:
+    """Return the fit's squared bias over the correction's variance, or 0 if it may be chance."""
     leaks = fit.unmixing @ np.linalg.inv(corrected.unmixing)
     leaks = leaks[optimize.linear_sum_assignment(leaks.T**2, maximize=True)[1]]
     powers = (leaks / leaks.diagonal()[:, None]) ** 2 * scatter.identified
     np.fill_diagonal(powers, 0)
     variances = scatter.leak_variances * scatter.identified + 1e-30
     degrees = variances.sum() ** 2 / np.sum(variances**2)  # Satterthwaite's.
-    needed = max(special.chdtri(degrees, _CHANCE) / degrees, 2)
-    return bool(powers.sum() > needed * variances.sum() and powers.sum(axis=1).max() > _NEGLIGIBLE)
+    needed = max(special.chdtri(degrees, _CHANCE) / degrees, _LEAST_RATIO)
+    ratio = powers.sum() / variances.sum()
+    return float(ratio) if ratio > needed and powers.sum(axis=1).max() > _NEGLIGIBLE else 0.0

@@ -26,7 +26,7 @@ class _Thresholds:
     """A value that takes this share of the samples may be where the sources fall silent."""
 
     floor: float = 3
-    """If so, it is within this many deviations of the median. A lost packet's filler need not be."""
+    """If so, it is within this many deviations of the median. A lost packet need not be."""
 
     fewest_rests: int = 10
     """Padding and a few drop-outs can take that share too, but not in more runs than this."""

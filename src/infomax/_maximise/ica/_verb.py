@@ -129,7 +129,9 @@ def ica(
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
         signs = signs_of(mixing[:, order])
-        reliability = assess(scatter, solution.noise_corrected, order)
+        reliability = assess(
+            scatter, order, solution.noise_corrected, bool(len(found.screening.clipped))
+        )
         solution = solution.arranged(order, signs)
         mir = information_reduction(feed, solution.weights, whitening.reference, solution.rounding)
 
