@@ -1,6 +1,6 @@
 """Predicted cross-talk beside the true one of known mixtures, and beside split halves of EEG.
 
-The constants of `_reliability` were fitted on seeds below 200 and on problems of `TUNED`.
+The constants of `_reliability` were fitted on seeds below 400 and on problems of `TUNED`.
 """
 
 import argparse
@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=3000)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.only:

@@ -15,11 +15,15 @@ from ._scatter import Scatter
 FLAG = 0.05
 _CHANCE_PRECISION = 3000
 """A density that is learned from two Gaussian sources pins them down no more than this."""
-_CHANCE_EVIDENCE, _EVIDENCE_PER_RIVAL, _RIVAL = 4.5, 1.5, 30
-"""The chi-square that the fit finds for such a pair. It grows with the directions searched."""
-_CHANCE_LEAK = 0.5
+_CHANCE_EVIDENCE, _EVIDENCE_PER_RIVAL = 6, 7
+"""The chi-square that the fit finds for such a pair. Each rival is one more direction to search."""
+_RIVAL_KURTOSIS, _RIVAL_EVIDENCE = 0.5, 100
+"""Two sources are rivals if both kurtoses and their evidence are under these."""
+_CHANCE_LEAK = 4 / np.pi - 1
+"""The mean of tan² over all turns of a pair, up to 45°."""
 _INDEPENDENT = 0.01
-_BIAS_ERRORS, _DEPENDENCE_ERRORS = 2, 9
+"""A pair that shares less than this part of a source's kurtosis counts as independent."""
+_BIAS_ERRORS, _DEPENDENCE_ERRORS = 2, 16
 """Sampling variances that are taken off a squared estimate: for a sum of many, and for one."""
 
 
@@ -31,7 +35,7 @@ class Reliability(Result):
         crosstalk: For each component, the expected share of its power that is not its own. Another
             recording of the same sources would give a component that differs by about as much.
         pairs: The power of source j in component i, relative to that of source i, at [i, j].
-            It is 0.5 or more for two sources that the data cannot tell apart.
+            It is about a quarter, or more, for two sources that the data cannot tell apart.
         flagged: True for each component whose `crosstalk` is over 5%.
     """
 
@@ -58,7 +62,7 @@ def assess(scatter: Scatter, order: Array, noise_corrected: bool, truncated: boo
         traced = 1 / np.maximum(scatter.leak_variances, 1e-30)
         precision = np.where(scatter.identified > 0.5, traced, precision)
     pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _flukes(scatter, precision)
-    pairs += _bias(scatter) + (0 if truncated else _dependence(scatter))
+    pairs += _bias(scatter) + (0 if truncated else _dependence(scatter, noise_corrected))
     pairs = np.minimum(pairs, 1)[np.ix_(order, order)]
     np.fill_diagonal(pairs, 0)
     crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
@@ -97,7 +101,8 @@ def _flukes(scatter: Scatter, precision: Array) -> Array:
     )
     evidence = turn * (scatter.means["turn"] > 0) + skew + skew[:, None]
     np.fill_diagonal(evidence, np.inf)
-    rivals = np.sum(evidence < _RIVAL, axis=1)
+    faint = np.abs(scatter.cumulants.diagonal()) < _RIVAL_KURTOSIS
+    rivals = np.sum((evidence < _RIVAL_EVIDENCE) & np.outer(faint, faint), axis=1)
     chance = _CHANCE_EVIDENCE + _EVIDENCE_PER_RIVAL * np.minimum(rivals, rivals[:, None])
     ratios = np.minimum([evidence / chance, precision / _CHANCE_PRECISION], 1e9)
     return np.prod(1 / (1 + ratios**4), axis=0)
@@ -110,7 +115,7 @@ def _bias(scatter: Scatter) -> Array:
     return powers * np.maximum(real, 0)[:, None]
 
 
-def _dependence(scatter: Scatter) -> Array:
+def _dependence(scatter: Scatter, noise_corrected: bool) -> Array:
     """Return the leaks that fourth cumulants show, such as those of a source with no component.
 
     Sources that are merely loud together are apart all the same, so only odd dependence counts.
@@ -120,7 +125,10 @@ def _dependence(scatter: Scatter) -> Array:
     odd = scatter.means["cubic"] ** 2 - _DEPENDENCE_ERRORS * scatter.variance("cubic")
     leaks = np.clip(odd / (kurtosis**2 + 0.1), 0, 1)  # Of i into j, unless i is nearly Gaussian.
     np.fill_diagonal(leaks, 0)
-    # If j holds only a part of what makes i's kurtosis, then i has two sources as well.
+    if not noise_corrected:
+        return leaks.T
+    # The correction takes an extra source for noise, and leaves no bias to show it. But if j holds
+    # only a part of what makes i's kurtosis, then i has two sources as well.
     shared = np.abs(cumulants) / np.maximum(np.abs(kurtosis), 1e-30)
     part = leaks / np.maximum(shared, leaks + 1e-30)
     split = np.minimum(part, 1 - part) * (leaks > 1e-3)

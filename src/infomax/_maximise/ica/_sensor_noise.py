@@ -27,8 +27,8 @@ _CHANCE = 1e-3
 _LEAST_RATIO = 3
 """A correction pays from 2 on, and EEG comes to about that by its dependence alone."""
 _DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
-"""Independent sources in noise stay below 0.11 in `dependence`, and EEG above 0.16. Sources that
-often coincide may keep more, if the correction cuts it to a third."""
+"""Independent sources in noise stay below 0.11 in `dependence`, and EEG mostly above. Sources
+that often coincide may keep more, if the correction cuts it to a third."""
 _BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
 """A correction that has not halved the dependence in its trial steps is given up, to save time."""
 _LARGEST_ERROR = 0.02
@@ -39,6 +39,7 @@ its error, real noise pays for half or more, and clipping for under a fifth."""
 _SPARSE, _VERY_SPARSE = 10, 50
 """Excess kurtosis: beyond that of most dense sources, and of the typical component of EEG."""
 _SETTLED = 0.003
+"""A turn in radians that leaves the rest to Stein's equations."""
 _DAMPING, _LONGEST_STEP = 0.7, 0.4
 _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
 """Tukey's outer fences, in quartile ranges. They start so wide that they hold every event."""
