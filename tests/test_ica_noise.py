@@ -44,6 +44,11 @@ def test_sources_are_found_in_noise(kinds, decibels, n_channels, correlated):
     np.testing.assert_allclose(fit.transform(case.x).std(axis=0), 1, rtol=1e-6)
 
 
+def test_dense_sources_come_apart_once_the_sparse_ones_have_left_their_components():
+    case = simulate("both, with noise", 3002)
+    assert case.crosstalk(im.ica(case.x)).max() < 0.01
+
+
 @pytest.mark.parametrize("options", [{"sensor_noise": False}, {"tuning": "logistic"}])
 def test_the_bias_of_an_uncorrected_fit_is_reported(options):
     case = noisy([LAPLACE] * 4, 2, True, n_samples=200_000, seed=4)

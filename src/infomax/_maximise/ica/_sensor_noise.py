@@ -38,7 +38,7 @@ _EXPLAINED, _LEAST_EXPLAINED, _PLAIN_BIAS = 0.9, 0.3, 15
 its error, real noise pays for half or more, and clipping for under a fifth."""
 _SPARSE, _VERY_SPARSE = 10, 50
 """Excess kurtosis: beyond that of most dense sources, and of the typical component of EEG."""
-_SETTLED = 0.003
+_SETTLED = 0.01
 """A turn in radians that leaves the rest to Stein's equations."""
 _DAMPING, _LONGEST_STEP = 0.7, 0.4
 _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
@@ -116,17 +116,28 @@ def _score_products(fit: Solution, block: Block) -> Sums:
 def _start(feed: Feed, unmixing: Array, kurtosis: Array) -> Array:
     """Undo the worst of the mixing: the sources are uncorrelated, and only their noise is not.
 
-    Sparse ones may be wholly mixed, so they are also turned to the greatest kurtosis, to which
-    noise adds nothing, by the fixed-point steps of Hyvärinen and Oja (1997).
+    Sparse ones may be wholly mixed, so they are turned to the greatest kurtosis, to which noise
+    adds nothing. If that frees some components of their events, so are the dense ones then.
     """
     start, sparse = _orthogonal(unmixing), kurtosis > _SPARSE
-    for _ in range(_MOST_STEPS if sparse.sum() > 1 else 0):
-        cubes = feed.sum(partial(_cubes, start[sparse]))["sum"] / feed.n_samples
-        cumulants = cubes - 3 * np.eye(len(cubes))
-        start[sparse] = _orthogonal(cumulants) @ start[sparse]
-        if np.abs(cumulants - cumulants.T).max() < _SETTLED * np.abs(cumulants).max():
-            break
+    if sparse.sum() > 1:
+        start[sparse], left = _most_kurtotic(feed, start[sparse])
+        sparse[sparse] = left > _SPARSE
+        if (left <= _SPARSE).any():
+            start[~sparse] = _most_kurtotic(feed, start[~sparse])[0]
     return start
+
+
+def _most_kurtotic(feed: Feed, rows: Array) -> tuple[Array, Array]:
+    """Turn orthonormal rows by FastICA's cubic steps, and return them with their kurtoses."""
+    for _ in range(_MOST_STEPS):
+        cubes = feed.sum(partial(_cubes, rows))["sum"] / feed.n_samples
+        cumulants = cubes - 3 * np.eye(len(rows))
+        turn = _orthogonal(cumulants)
+        rows = turn @ rows
+        if np.abs(turn.diagonal()).min() > np.cos(_SETTLED):
+            break
+    return rows, cumulants.diagonal()
 
 
 def _orthogonal(matrix: Array) -> Array:
