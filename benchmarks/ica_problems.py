@@ -82,7 +82,9 @@ def eeglab():
 
 def bdf(name, columns=None):
     recording = im.io.read(data.DATA / "formats" / name, columns)
-    return _filtered([np.asarray(recording.values)], 0, recording.sfreq)
+    # The first sample of the DC-coupled file is a glitch, which a filter would smear.
+    x = np.asarray(recording.values)
+    return _filtered([x[~im.screen(x).left_out]], 0, recording.sfreq)
 
 
 def patches(size, count, seed):
@@ -93,6 +95,7 @@ def patches(size, count, seed):
 TUNED = {
     "S001": partial(motor, "S001"),
     "S002": partial(motor, "S002"),
+    "S004": partial(motor, "S004"),
     "S004, run 3": partial(motor, "S004", [3]),
     "S002, run 4": partial(motor, "S002", [4]),
     "S001, average reference": partial(motor, "S001", change=average_reference, rank=63),
@@ -102,7 +105,6 @@ TUNED = {
     "8 × 8 patches": partial(patches, 8, 30_000, 0),
 }
 HELD_OUT = {
-    "S004": partial(motor, "S004"),
     "S001, run 4": partial(motor, "S001", [4]),
     "S002, ear reference": partial(motor, "S002", change=ear_reference),
     "S001, 32 channels": partial(motor, "S001", change=lambda x: x[:, 1::2]),

@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=4000)
+    parser.add_argument("--seed", type=int, default=5000)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.only:

@@ -44,6 +44,13 @@ def test_sources_are_found_in_noise(kinds, decibels, n_channels, correlated):
     np.testing.assert_allclose(fit.transform(case.x).std(axis=0), 1, rtol=1e-6)
 
 
+def test_flat_sources_that_noise_has_mixed_by_halves_are_flagged_and_come_apart():
+    case = simulate("dense, with noise", 4005)
+    plain = im.ica(case.x, sensor_noise=False)
+    assert np.sum(case.crosstalk(plain) > 0.4) == 2 == plain.reliability.flagged.sum()
+    assert case.crosstalk(im.ica(case.x)).max() < 0.02
+
+
 def test_dense_sources_come_apart_once_the_sparse_ones_have_left_their_components():
     case = simulate("both, with noise", 3002)
     assert case.crosstalk(im.ica(case.x)).max() < 0.01

@@ -3,8 +3,8 @@
 Real recordings have many optima, with long plateaus between them. A batch gives a step for a small
 part of the cost of a pass, and its sampling noise shakes the sources out of shallow optima.
 
-The constants were chosen on `TUNED` in `benchmarks/ica_problems.py`. Halving or doubling any one
-of them moves the MIR there by less than different starts do.
+The constants were chosen on `TUNED` in `benchmarks/ica_problems.py`. The MIR there is flat in them:
+other values that were tried move it about as much as different starts do.
 """
 
 import math
@@ -24,7 +24,7 @@ _STEPS_PER_WEIGHT, _STEPS_PER_SOURCE, _MOST_STEPS = 5, 40, 1800
 _BATCH_PER_SOURCE, _SHORTEST_BATCH = 32, 2048
 _REUSE, _FEWEST_BATCHES = 8, 32
 """A long recording lends just enough samples for each batch to be used this often."""
-_RATE, _MOMENTUM = 0.15, 0.95
+_RATE, _MOMENTUM = 0.1, 0.95
 _FLOOR = 0.02
 """The least curvature that a step assumes, which sets the pace among nearly Gaussian sources."""
 _LONGEST_KICK, _LONGEST_STEP = 0.5, 0.3

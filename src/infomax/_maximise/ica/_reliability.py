@@ -62,7 +62,11 @@ def assess(scatter: Scatter, order: Array, noise_corrected: bool, truncated: boo
         traced = 1 / np.maximum(scatter.leak_variances, 1e-30)
         precision = np.where(scatter.identified > 0.5, traced, precision)
     pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _flukes(scatter, precision)
-    pairs += _bias(scatter) + (0 if truncated else _dependence(scatter, noise_corrected))
+    pairs += (
+        _bias(scatter)
+        + scatter.tangles
+        + (0 if truncated else _dependence(scatter, noise_corrected))
+    )
     pairs = np.minimum(pairs, 1)[np.ix_(order, order)]
     np.fill_diagonal(pairs, 0)
     crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))

@@ -21,6 +21,8 @@ from ._pass import head, product, run_products, sources, tile_length
 _SEGMENTS, _LONGEST_SEGMENT = 32, 4096
 _BELL_SLOPE = (2 / 3) ** 1.5
 """The mean slope of y exp(−y²/4) under a standard Gaussian."""
+_TANGLED, _TANGLE_ERRORS = 0.2, 12
+"""A half-and-half pair gives 0.5. The cumulant of independent ones varies by about 2 / √N."""
 MOST_SAMPLES = 2**20
 """More would refine the variances far beyond their use."""
 
@@ -176,3 +178,17 @@ class Scatter:
     def cumulants(self) -> Array:
         """The cumulants of y_i, y_i, y_j and y_j, to which Gaussian noise adds nothing."""
         return self.means["fourth"] - 1 - 2 * self.correlation**2
+
+    @property
+    def tangles(self) -> Array:
+        """The leaks within pairs of flat sources that are nearly half and half, or else 0.
+
+        By symmetry, Stein's equations are met there. But the pair shares its negative kurtosis,
+        which sources that are loud together never do.
+        """
+        cumulants = self.cumulants
+        flat = np.minimum(cumulants.diagonal(), 0)
+        leaks = cumulants / np.minimum(flat + flat[:, None], -1e-9) * (np.outer(flat, flat) > 0)
+        real = (leaks > _TANGLED) & (cumulants < -_TANGLE_ERRORS / np.sqrt(self.count))
+        np.fill_diagonal(real, False)
+        return np.minimum(leaks, 1) * real

@@ -30,7 +30,7 @@ _DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
 """Independent sources in noise stay below 0.11 in `dependence`, and EEG mostly above. Sources
 that often coincide may keep more, if the correction cuts it to a third."""
 _BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
-"""A correction that has not halved the dependence in its trial steps is given up, to save time."""
+"""A correction whose sources are still dependent after its trial steps is given up, for speed."""
 _LARGEST_ERROR = 0.02
 """A correction that leaves the typical source with more cross-talk than this is no cure."""
 _EXPLAINED, _LEAST_EXPLAINED, _PLAIN_BIAS = 0.9, 0.3, 15
@@ -48,18 +48,17 @@ _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
 def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Solution, Scatter]:
     """Return the corrected fit and its scatter, or else those that were given."""
     bias = scatter.identified * (scatter.leaks**2 - 2 * scatter.leak_variances).sum(axis=0)
-    if bias.max() < _NEGLIGIBLE:
+    if bias.max() < _NEGLIGIBLE and not scatter.tangles.any():
         return fit, scatter
-    before = dependence(scatter)
-    tolerated = np.clip(before / 3, _DEPENDENT, _MOST_DEPENDENT)
-    trial = replace(fit, unmixing=_start(feed, fit.unmixing, scatter.cumulants.diagonal()))
+    tolerated = np.clip(dependence(scatter) / 3, _DEPENDENT, _MOST_DEPENDENT)
+    trial = replace(fit, unmixing=_start(feed, fit.unmixing, scatter))
     means = feed.sum(Pass(trial.weights, trial.density, statistics=True))
     means = {name: value / feed.n_samples for name, value in means.items()}
     for number in range(_MOST_STEPS):
         trial, fences = _refitted(feed, trial, means, number)
         if number == _TRIAL_STEPS:
             found = Scatter(feed, trial.weights, trial.density, fences)
-            if dependence(found) > max(before / 2, _DEPENDENT):
+            if dependence(found) > tolerated:
                 return fit, scatter
             errors = found.leak_variances + 1 / feed.n_samples
         found = Scatter(feed, trial.weights, trial.density, fences, errors=False)
@@ -113,13 +112,16 @@ def _score_products(fit: Solution, block: Block) -> Sums:
     return add_up(map(tile, sources(fit.weights, block, precise=False)))
 
 
-def _start(feed: Feed, unmixing: Array, kurtosis: Array) -> Array:
+def _start(feed: Feed, unmixing: Array, scatter: Scatter) -> Array:
     """Undo the worst of the mixing: the sources are uncorrelated, and only their noise is not.
 
-    Sparse ones may be wholly mixed, so they are turned to the greatest kurtosis, to which noise
-    adds nothing. If that frees some components of their events, so are the dense ones then.
+    Sparse and flat ones may be wholly mixed, so they are turned to the most extreme kurtosis, to
+    which noise adds nothing. If that frees some components of events, the dense ones follow.
     """
-    start, sparse = _orthogonal(unmixing), kurtosis > _SPARSE
+    start, sparse = _orthogonal(unmixing), scatter.cumulants.diagonal() > _SPARSE
+    if count := int(np.sum(tangled := scatter.tangles.any(axis=1))):
+        turn = _orthogonal(np.random.default_rng(0).normal(size=(count, count)))  # Off the saddle.
+        start[tangled] = _most_kurtotic(feed, turn @ start[tangled])[0]
     if sparse.sum() > 1:
         start[sparse], left = _most_kurtotic(feed, start[sparse])
         sparse[sparse] = left > _SPARSE
