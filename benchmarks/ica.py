@@ -143,7 +143,7 @@ def one_pass(options):
         "two matrix products alone": products,
         "logistic": Pass(unmixing, Logistic()),
         "extended": Pass(unmixing, Extended(np.resize([1.0, -1.0], 64))),
-        "learned": Pass(unmixing, Learned.initial(64)),
+        "learned": Pass(unmixing, Learned.initial(64), energy=True),
     }
     with threads():
         rounds = [[timed(partial(feed.sum, f))[0] for f in functions.values()] for _ in range(50)]
