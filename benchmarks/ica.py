@@ -16,11 +16,11 @@ from scipy import integrate, stats
 from sklearn.decomposition import FastICA
 
 import infomax as im
-from infomax._maximise.ica._densities import Extended, Logistic
-from infomax._maximise.ica._learned import Learned
-from infomax._maximise.ica._memory import MemoryFeed, block_length
-from infomax._maximise.ica._pass import Pass, product, sources
-from infomax._maximise.ica._threads import threads
+from infomax._ica.densities import Extended, Logistic
+from infomax._ica.learned import Learned
+from infomax._ica.memory import MemoryFeed, block_length
+from infomax._ica.passes import Pass, product, sources
+from infomax._ica.threads import threads
 
 from . import data
 from .harness import geometric_mean, show, timed

@@ -9,9 +9,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import infomax as im
-from infomax._maximise.ica._device import DeviceFeed
-from infomax._maximise.ica._pass import Pass
-from infomax._maximise.ica._solver import DENSITIES
+from infomax._ica.device import DeviceFeed
+from infomax._ica.passes import Pass
+from infomax._ica.solver import DENSITIES
 
 from . import data
 from .harness import show, timed

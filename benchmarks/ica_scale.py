@@ -17,12 +17,12 @@ import zarr
 from distributed import Client, LocalCluster
 
 import infomax as im
-from infomax._maximise.ica._pass import Pass
-from infomax._maximise.ica._routes import as_rows, feed_for
-from infomax._maximise.ica._screening import survey
-from infomax._maximise.ica._solver import DENSITIES
-from infomax._maximise.ica._threads import threads
-from infomax._maximise.ica._whitening import whiten
+from infomax._ica.passes import Pass
+from infomax._ica.routes import as_rows, feed_for
+from infomax._ica.screening import survey
+from infomax._ica.solver import DENSITIES
+from infomax._ica.threads import threads
+from infomax._ica.whitening import whiten
 
 from .harness import show, timed
 

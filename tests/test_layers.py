@@ -10,11 +10,13 @@ import infomax as im
 
 ROOT = Path(im.__file__).parent
 LAYERS = [
-    {"_ground"},
+    {"_core"},
     {"stimuli", "tuning", "noise", "_encoder"},
+    {"_channel"},
     {"_measure"},
-    {"_maximise"},
-    {"io", "plot", "sklearn", "mne"},
+    {"_optimise", "_ica"},
+    {"_efficiency"},
+    {"io", "_recordings", "plot", "sklearn", "mne"},
     {"cli", "__main__"},
 ]
 LAYER_OF = {name: depth for depth, names in enumerate(LAYERS) for name in names}

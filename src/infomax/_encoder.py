@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._ground import checks
-from ._ground.checks import Array, Seed
-from ._ground.errors import InputError
-from ._ground.frozen import Frozen
+from ._core import checks
+from ._core.checks import Array, Seed
+from ._core.errors import InputError
+from ._core.results import Frozen
 from .noise import Noise, as_noise
 from .tuning import Curve, as_curve
 

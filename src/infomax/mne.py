@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._ground.checks import Array, check_finite, choice
-from ._ground.errors import InputError, require
-from ._maximise.ica import Unmixing, find_smears, ica_as_peers, screen
+from ._core.checks import Array, check_finite, choice
+from ._core.errors import InputError, require
+from ._ica import Unmixing, find_smears, ica_as_peers, screen
 
 require("mne", "infomax.mne")
 

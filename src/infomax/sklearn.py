@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._ground.checks import Array
-from ._ground.errors import require
-from ._maximise.ica import ica_as_peers
+from ._core.checks import Array
+from ._core.errors import require
+from ._ica import ica_as_peers
 
 require("sklearn", "infomax.sklearn")
 

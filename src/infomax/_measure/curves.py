@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.panels import EPS
+from .._core.checks import Array
+from .._core.numerics import EPS
 from ..stimuli import Stimulus
 from ..tuning import Curve
 

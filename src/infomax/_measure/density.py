@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.quadrature import WEIGHTS, Panels
+from .._core.results import Result
 from .._encoder import Encoder
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
-from .._ground.panels import WEIGHTS, Panels
-from .._ground.results import Result
 from ..noise import Counts, Noise
-from .information import checked_stimulus
+from .api import checked_stimulus
 from .laws import readings
 from .neuron.atoms import Atoms
 from .neuron.channel import Channel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from .._ground.checks import Array
+from .._core.checks import Array
 from ..stimuli import Discrete, Independent, Mixture, Stimulus
 
 

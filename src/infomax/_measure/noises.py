@@ -4,7 +4,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from .._ground.checks import Array
+from .._core.checks import Array
 from ..noise import Gaussian, Noise
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import ConvergenceWarning, warn
-from .._ground.numerics import Z95
-from .._ground.results import Information
+from .._core.checks import Array
+from .._core.errors import ConvergenceWarning, warn
+from .._core.numerics import Z95
+from .._core.results import Information
 from ..stimuli import Discrete, Samples, Stimulus
 
 MORE_SAMPLES = "More samples would narrow it."

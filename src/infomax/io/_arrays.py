@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError, require
+from .._core.checks import Array
+from .._core.errors import InputError, require
 from ._columns import type_from_name
 from ._data import Column, Rows, Source
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.checks import Array
+from .._core.checks import Array
 from ._data import Source
 
 _TIME = re.compile(r"times?|timestamps?|(date)?time|date|elapsed|zeit")

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._ground.checks import Array
+from .._core.checks import Array
 
 _BLOCK_VALUES = 1 << 21
 

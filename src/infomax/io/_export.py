@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._ground.errors import DataWarning, InputError, require, warn
+from .._core.errors import DataWarning, InputError, require, warn
 from ._data import Rows, Source, spans
 from ._recordings import edf_scale, raw_unit, read_edf, read_raw
 

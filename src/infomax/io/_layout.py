@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from .._ground.errors import InputError
+from .._core.errors import InputError
 from ._cells import MISSING, content, is_number, records, split, to_number
 
 _UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError, require
+from .._core.checks import Array
+from .._core.errors import InputError, require
 from ._data import Source, spans
 
 _HEADROOM_FORMATS = {"FLOAT", "DOUBLE", "VORBIS"}

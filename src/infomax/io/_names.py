@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from .._ground.errors import InputError
+from .._core.errors import InputError
 
 
 def plain_name(name: str) -> str:

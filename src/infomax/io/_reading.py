@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.errors import InputError
 from ._arrays import open_array
 from ._columns import reasons
 from ._data import Data, Rows, Source

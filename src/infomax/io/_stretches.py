@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from .._ground.checks import Array
+from .._core.checks import Array
 
 
 @dataclass(frozen=True)

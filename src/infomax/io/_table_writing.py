@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.atomic import atomic
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.files import atomic
 from ._cells import content, is_number, split, to_number
 from ._data import spans
 from ._layout import Layout, find_layout

@@ -9,8 +9,8 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._cells import MISSING, is_number, records, split, to_number
 from ._columns import type_from_name
 from ._data import Column, Source, spans, unique

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.atomic import atomic
-from .._ground.errors import DataWarning, InputError, warn
+from .._core import checks
+from .._core.errors import DataWarning, InputError, warn
+from .._core.files import atomic
 from ._arrays import write_array
 from ._data import Data, Rows, Source
 from ._export import Annotation, rewrite_edf, write_recording

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from .._ground.checks import Array
-from .._maximise.ica import Unmixing
+from .._core.checks import Array
+from .._ica import Unmixing
 from .preparation import Prepared
 
 # The band in Hz in which a component is compared with each kind of reference channel.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.errors import DataWarning, warn
-from .._maximise.ica import Removal, Screening, Unmixing
+from .._core.errors import DataWarning, warn
+from .._ica import Removal, Screening, Unmixing
 from ._data import Rows
 from ._reading import read_matching
 from ._writing import write

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.atomic import atomic
-from .._ground.errors import InputError, require
-from .._maximise.ica import Unmixing
+from .._core import checks
+from .._core.errors import InputError, require
+from .._core.files import atomic
+from .._ica import Unmixing
 
 _MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0}
 _MATRICES = ("icaweights", "icasphere", "icawinv")

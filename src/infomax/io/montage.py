@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError, require
+from .._core.checks import Array
+from .._core.errors import InputError, require
 from ._data import Data
 from ._names import plain_name
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.checks import Array, Seed
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array, Seed
+from .._core.errors import InputError
 
 _MOST_PIXELS = 500_000_000
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError, require
-from .._maximise.ica import Screening, Unmixing, screen
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError, require
+from .._ica import Screening, Unmixing, screen
 from ._data import Data, Rows, spans
 from ._stretches import Stretch, joined_rows, lowpass_kernel
 

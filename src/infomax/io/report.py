@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from .._ground.atomic import atomic
+from .._core.files import atomic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -20,10 +20,10 @@ import numpy as np
 
 import infomax
 
-from .._ground.atomic import atomic
-from .._ground.checks import Array
-from .._ground.errors import InputError
-from .._ground.frozen import Frozen
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.files import atomic
+from .._core.results import Frozen
 from ..noise import MODELS
 from ..tuning import FAMILIES, Clipped, Function
 

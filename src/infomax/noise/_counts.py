@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import gammaln
 
-from .._ground import checks
-from .._ground.checks import Array
+from .._core import checks
+from .._core.checks import Array
 from ._noise import Noise
 from ._stirling import log_peak, log_ratio
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError
-from .._ground.frozen import Frozen
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.results import Frozen
 
 MODELS: dict[str, type["Noise"]] = {}
 """Every noise model that has a name. Subclassing `Noise` with a `name` adds to it."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from .._ground.checks import Array
+from .._core.checks import Array
 
 
 def log_peak(count: Array | float) -> Array:

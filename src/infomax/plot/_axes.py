@@ -5,8 +5,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .._core.errors import InputError
 from .._encoder import Encoder
-from .._ground.errors import InputError
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#c3cad1"
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._axes import BLUE, ORANGE, axes, encoder_of
 
 _MOST_LINES = 8

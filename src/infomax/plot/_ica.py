@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._axes import BLUE, ORANGE, axes
 
 if TYPE_CHECKING:
-    from .._maximise.ica import Unmixing
+    from .._ica import Unmixing
 
 _COLUMNS = 700
 

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._ground import checks
-from .._ground.errors import InputError
-from .._ground.results import Information, with_error
+from .._core import checks
+from .._core.errors import InputError
+from .._core.results import Information, with_error
 from ._axes import BLUE, GREY, axes
 
 if TYPE_CHECKING:
-    from .._maximise.capacity import Capacity
     from .._measure.density import ResponseDensity
     from .._measure.physiology import SpecificInformation
+    from .._optimise.capacity import Capacity
 
 
 def information(result: Information, *, ax: Axes | None = None) -> Axes:

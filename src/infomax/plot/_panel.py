@@ -11,13 +11,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from .._ground.errors import InputError
+from .._core.errors import InputError
 from ._axes import BLUE, ORANGE
 from ._ica import chosen, label_spectrum, rate_of, sources_of, thinned, time_label, welch
 from ._scalp import WEIGHT_LABEL, Positions, Scalp, placed, show
 
 if TYPE_CHECKING:
-    from .._maximise.ica import Unmixing
+    from .._ica import Unmixing
 
 _SIZE = (11.0, 1.9)
 _BOXES = [(0.045, 0.23, 0.13, 0.66), (0.29, 0.23, 0.16, 0.66)]

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
 from ..io.montage import positions as standard_positions
 from ._axes import axes
 from ._ica import chosen
 
 if TYPE_CHECKING:
-    from .._maximise.ica import Unmixing
+    from .._ica import Unmixing
 
 Positions = Mapping[str, Any] | Array | None
 WEIGHT_LABEL = "Weight / largest"

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._core.checks import Array
+from .._core.errors import InputError
 from .._encoder import Encoder
-from .._ground.checks import Array
-from .._ground.errors import InputError
 from ..noise import Counts
 from ..stimuli import Samples, as_stimulus
 from ._axes import BLUE, GREY, ORANGE, axes, encoder_of
 
 if TYPE_CHECKING:
-    from .._maximise.efficiency import Efficiency
+    from .._efficiency import Efficiency
 
 _DRAWS = 50_000
 

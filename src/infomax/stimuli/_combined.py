@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logsumexp
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._continuous import Gaussian
 from ._scalar import least
 from ._stimulus import Stimulus

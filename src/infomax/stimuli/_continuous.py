@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
-from .._ground.numerics import principal_axes
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.statistics import principal_axes
 from ._points import Discrete
 from ._stimulus import Stimulus
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.errors import InputError
+from .._core.errors import InputError
 from ._combined import Independent, Mixture
 from ._continuous import Distribution, Gaussian, Multivariate, scipy_call
 from ._points import Discrete

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.panels import ranges
+from .._core.checks import Array
+from .._core.quadrature import ranges
 from ._scalar import Piecewise
 
 _BIN = 3.0  # A bin holds about this many times the root of the count that lies beyond it.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._ground.checks import Array
+from .._core.checks import Array
 
 _MOST_STEPS = 1 << 17
 _BLOCKS = 512

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.checks import Array
+from .._core import checks
+from .._core.checks import Array
 from ._stimulus import Stimulus
 
 

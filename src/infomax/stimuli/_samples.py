@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._combined import Mixture
 from ._histogram import histogram
 from ._patterns import correlation_time, grid_step

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._ground import checks
-from .._ground.checks import Array, Seed
-from .._ground.errors import InputError
-from .._ground.frozen import Frozen
+from .._core import checks
+from .._core.checks import Array, Seed
+from .._core.errors import InputError
+from .._core.results import Frozen
 
 if TYPE_CHECKING:
     from ._samples import Samples

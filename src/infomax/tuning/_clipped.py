@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._curve import Curve
 from ._function import as_curve
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
-from .._ground.frozen import Frozen
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
+from .._core.results import Frozen
 
 FAMILIES: dict[str, type["Curve"]] = {}
 """Every curve that has a name. Subclassing `Curve` with a `name` adds to it."""

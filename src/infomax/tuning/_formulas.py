@@ -6,8 +6,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.special import expit
 
-from .._ground import checks
-from .._ground.checks import Array
+from .._core import checks
+from .._core.checks import Array
 from ._curve import Curve
 
 

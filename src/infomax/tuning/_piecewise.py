@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._ground import checks
-from .._ground.checks import Array
-from .._ground.errors import InputError
+from .._core import checks
+from .._core.checks import Array
+from .._core.errors import InputError
 from ._curve import Curve
 
 

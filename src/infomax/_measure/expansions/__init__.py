@@ -5,6 +5,6 @@
 them. Amounts are in nats.
 """
 
-from ._approximate import approximate
+from .api import approximate
 
 __all__ = ["approximate"]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ..._ground.panels import NODES, ORDER, TO_LEGENDRE
+from ..._core.checks import Array
+from ..._core.quadrature import NODES, ORDER, TO_LEGENDRE
 from .channel import Channel
 
 _CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._ground.checks import Array
-from ..._ground.panels import EPS, WEIGHTS, Panels, refine, roughness
+from ..._core.checks import Array
+from ..._core.numerics import EPS
+from ..._core.quadrature import WEIGHTS, Panels, refine, roughness
 from ...stimuli import Discrete, Stimulus
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ..._ground.numerics import LOG_ROOT_2PI
+from ..._core.checks import Array
+from ..._core.numerics import LOG_ROOT_2PI
 from ...noise import Counts, Gaussian, Noise
 from ..noises import as_rate
 

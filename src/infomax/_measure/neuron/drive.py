@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.errors import InputError
+from ..._core.numerics import EPS
+from ..._core.quadrature import TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.errors import InputError
-from ..._ground.panels import EPS, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ...noise import Gaussian as GaussianNoise
 from ...stimuli import Discrete, Gaussian, Independent, Piecewise, Stimulus
 from ...stimuli._scalar import Affine

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
+from ..._core.checks import Array
+from ..._core.quadrature import ORDER, TO_LEGENDRE, Panels, refine, roughness
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.panels import ORDER, TO_LEGENDRE, Panels, refine, roughness
 from ...stimuli import Gaussian, Stimulus
 from ..laws import is_discrete, mixed
 from .average import expectation, weigh

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ..._core.results import LN2, Information
 from ..._encoder import Encoder
-from ..._ground.results import LN2, Information
 from ...noise import Counts
 from ...stimuli import Stimulus
 from ...tuning import Staircase

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from ..._ground.checks import Array
-from ..._ground.errors import InputError
-from ..._ground.panels import EPS, WEIGHTS, Panels, refine, roughness
+from ..._core.checks import Array
+from ..._core.errors import InputError
+from ..._core.numerics import EPS
+from ..._core.quadrature import WEIGHTS, Panels, refine, roughness
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve
 from ..curves import corners, probed

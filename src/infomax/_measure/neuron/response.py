@@ -6,8 +6,9 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
-from ..._ground.checks import Array
-from ..._ground.panels import EPS, Panels, ranges, refine, roughness
+from ..._core.checks import Array
+from ..._core.numerics import EPS
+from ..._core.quadrature import Panels, ranges, refine, roughness
 from ...noise import Counts
 from .channel import Channel
 from .rates import Rates

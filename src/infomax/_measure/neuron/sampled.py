@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ..._ground.numerics import hermite_rule
+from ..._core.checks import Array
+from ..._core.quadrature import hermite_rule
 from ...noise import Counts
 from ...stimuli import Samples
 from ..uncertainty import sampling_error

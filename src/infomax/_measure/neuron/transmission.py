@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import entr, ndtr
 
-from ..._ground.checks import Array
-from ..._ground.panels import WEIGHTS, Panels
+from ..._core.checks import Array
+from ..._core.quadrature import WEIGHTS, Panels
 from ...noise import Counts
 from ..noises import top_count
 from .atoms import Atoms

@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._core import checks
+from ..._core.checks import Array, Seed
+from ..._core.errors import InputError
 from ..._encoder import Encoder
-from ..._ground import checks
-from ..._ground.checks import Array, Seed
-from ..._ground.errors import InputError
 from ..noises import is_correlated
 from ..population import Channel, Nodes, TooFineError, blur, drives_at
 from ._scope import ORDER, SECONDS, TOO_FINE, check_supported

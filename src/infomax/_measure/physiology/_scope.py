@@ -1,8 +1,8 @@
 """Which encoders these measures take, and how much work they spend."""
 
+from ..._core.errors import InputError
 from ..._encoder import Encoder
-from ..._ground.errors import InputError
-from ..information import check_encoder
+from ..api import check_encoder
 from ..noises import is_noiseless
 
 ORDER = 6  # Quadrature nodes to a panel.

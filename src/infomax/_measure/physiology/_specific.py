@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._core import checks
+from ..._core.checks import Array, Seed
+from ..._core.errors import InputError
+from ..._core.results import LN2, Result
 from ..._encoder import Encoder
-from ..._ground import checks
-from ..._ground.checks import Array, Seed
-from ..._ground.errors import InputError
-from ..._ground.results import LN2, Result
 from ...stimuli import Discrete, Stimulus
-from ..information import checked_stimulus
+from ..api import checked_stimulus
 from ..laws import atoms, is_discrete
 from ..population import Channel, TooFineError, drives_at, line_nodes, stimulus_rule
 from ._scope import ORDER, SECONDS, TOO_FINE, check_supported

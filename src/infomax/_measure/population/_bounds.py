@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.numerics import blocks
+from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import blocks
-from ..._ground.results import LN2
 from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw
 from ._estimate import Divergences, Estimate, Goal, mean_and_margin, tighter

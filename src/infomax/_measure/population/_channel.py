@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import xlogy
 
+from ..._core.checks import Array
+from ..._core.numerics import blocks
+from ..._core.quadrature import normal_grid
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import blocks, normal_grid
 from ._likelihood import pairwise, rates
 from ._nodes import Nodes, TooFineError
 from ._outcomes import halves, tables, without_flat_ends

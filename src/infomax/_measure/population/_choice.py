@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.errors import InputError
+from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.errors import InputError
-from ..._ground.results import LN2
 from ...stimuli import Discrete, Samples, Stimulus
 from ..neuron.measure import neuron_information
 from ..noises import is_correlated

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..._ground.checks import Array
-from ..._ground.numerics import blocks, hermite_rule, normalise
+from ..._core.checks import Array
+from ..._core.numerics import blocks, normalise
+from ..._core.quadrature import hermite_rule
 from ._likelihood import rates
 from ._trials import Experiment
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._ground.checks import Array
+from ..._core.checks import Array
 from ._estimate import margin, mean_and_margin
 from ._likelihood import rates
 from ._trials import Experiment, Sketch, Trials

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._ground.checks import Array
 from ...stimuli import Discrete, Gaussian, Independent, Stimulus
 
 _MOST_PARTS = 64

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from ..._ground.checks import Array
-from ..._ground.progress import Progress
-from ..._ground.results import LN2
+from ..._core.checks import Array
+from ..._core.progress import Progress
+from ..._core.results import LN2
 
 _COVERAGE = 0.99  # The promise is 95%; the margin pays for skew and for stopping when tight.
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from ..._core.checks import Array
+from ..._core.numerics import normalise
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import normalise
 from ...noise import Gaussian, Noise
 from ...stimuli import Stimulus
 from ..noises import is_correlated

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._ground.checks import Array
 from ..curves import curve_points
 from ..noises import as_rate
 from ._likelihood import own_position

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._ground.checks import Array
 from ...noise import Counts, Gaussian, Noise
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._ground.checks import Array
 from ...noise import Gaussian
 from ..curves import curve_points
 from ._drives import Drives, upstream_noise

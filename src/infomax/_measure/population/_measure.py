@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.progress import Progress
+from ..._core.results import LN2, Information
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.progress import Progress
-from ..._ground.results import LN2, Information
 from ...noise import Counts
 from ...stimuli import Stimulus
 from ...tuning import Function

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy.special import ndtr, ndtri
 
+from ..._core.checks import Array
+from ..._core.quadrature import normal_grid
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import normal_grid
 from ...stimuli import Discrete, Gaussian, Stimulus
 from ...tuning import Curve
 from ..curves import probed

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._ground.checks import Array
 from ...noise import Gaussian
 from ...stimuli import Discrete, Stimulus
 from ...tuning import Curve, Linear

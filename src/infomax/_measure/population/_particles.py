@@ -7,9 +7,9 @@ variables that really caused the response as one of the particles, it is too hig
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.numerics import LOG_ROOT_2PI, blocks, normalise
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import LOG_ROOT_2PI, blocks, normalise
 from ._drives import Drives
 from ._factors import FIXED_EDGES, Posterior, Table
 from ._inverse import Inverse

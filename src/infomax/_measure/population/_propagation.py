@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._ground.checks import Array
+from ..._core.checks import Array
 from ...noise import Gaussian
 from ._factors import STEEPEST, Posterior, Table
 from ._likelihood import rates

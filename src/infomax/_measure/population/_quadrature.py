@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.results import LN2
 from ...stimuli import Discrete, Stimulus
 from ._channel import Channel
 from ._estimate import Divergences, Estimate, Goal, margin

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
+from ..._core.checks import Array
+from ..._core.mixture import fit_mixture
+from ..._core.results import LN2
+from ..._core.statistics import principal_axes
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.mixture import fit_mixture
-from ..._ground.numerics import principal_axes
-from ..._ground.results import LN2
 from ._contrast import contrast
 from ._controls import Controls, controlled, tamed
 from ._drives import Draws, Drives, draw

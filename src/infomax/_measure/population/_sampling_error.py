@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..._core.checks import Array
+from ..._core.numerics import Z95, blocks
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import Z95, blocks
 from ...stimuli import Discrete, Samples
 from ..noises import is_noiseless
 from ..uncertainty import sampling_error

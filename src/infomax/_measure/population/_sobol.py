@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import entr, ndtri
 
+from ..._core.checks import Array
+from ..._core.numerics import blocks
+from ..._core.quadrature import sobol
+from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import blocks, sobol
-from ..._ground.results import LN2
 from ._channel import Channel
 from ._drives import Drives, upstream_noise
 from ._estimate import Estimate, Goal, margin

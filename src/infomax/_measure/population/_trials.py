@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
+from ..._core.checks import Array
+from ..._core.numerics import blocks, normalise
 from ..._encoder import Encoder
-from ..._ground.checks import Array
-from ..._ground.numerics import blocks, normalise
 from ...noise import Counts
 from . import _particles
 from ._drives import Draws, Drives, draw, jittered, upstream_noise

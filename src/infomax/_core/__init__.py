@@ -1,0 +1,1 @@
+"""Errors, checks, results, files, progress and shared numerics. Knows nothing of neurons."""

@@ -1,1 +1,0 @@
-"""Errors, input checks, results, progress and shared numerics. Knows nothing of neurons."""

@@ -1,0 +1,194 @@
+"""Glitches: excursions far beyond the bulk, with a pattern that does not come again.
+
+What does come again is a source, however rare: a spike, a blink, a stimulator's pulse.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from .._core.checks import Array
+from .._core.devices import to_numpy
+from . import stretches as _stretches
+from .arrays import double, like, namespace
+from .bulk import Bulk, excursions
+from .feed import Sums
+from .rows import Rows, centred, select
+from .thresholds import THRESHOLDS
+
+_EXACT = 1e-14
+"""A squared sine below this is an error of the arithmetic."""
+_MOST_COMPARED = 1024
+"""Of more excursions, as many are compared, spread evenly over their sizes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Excursions:
+    """Stretches of samples outside the bulk.
+
+    Attributes:
+        stretches: The [start, stop) of each.
+        peaks: Its furthest sample, whitened.
+        channels: The one channel that explains that sample, or -1.
+        heights: That sample's value in the channel where it is furthest out.
+    """
+
+    stretches: Array
+    peaks: Array
+    channels: Array
+    heights: Array
+
+    def __getitem__(self, chosen: Any) -> Self:
+        return type(self)(*(field[chosen] for field in vars(self).values()))
+
+    @property
+    def squares(self) -> Array:
+        """The squared distance of each peak."""
+        return np.vecdot(self.peaks, self.peaks)
+
+    def events(self, apart: int) -> Self:
+        """Return those with no further one within `apart` samples: each without its ringing."""
+        starts, squares = self.stretches[:, 0], self.squares
+        windows = np.searchsorted(starts, starts[:, None] + [1 - apart, apart])
+        return self[squares >= np.maximum.reduceat(np.append(squares, 0), windows.ravel())[::2]]
+
+
+class Pulses(NamedTuple):
+    """Far patterns that repeat: each one's mean in a row, in the channels' units, and its count."""
+
+    patterns: Array
+    counts: Array
+
+
+def find_glitches(
+    rows: Rows, skip: Array, bulk: Bulk, apart: int = THRESHOLDS.apart, fewest: int = 1
+) -> tuple[Excursions, Pulses]:
+    """Return the glitches outside the stretches `skip`, and the patterns that are none.
+
+    Excursions that are fewer samples `apart` count as one event, and a source repeats at least
+    `fewest` times.
+    """
+    far = _excursions(rows, skip, bulk, bulk.far)
+    if not len(far.peaks):
+        return far, _pulses(far.peaks, bulk)
+    # One sensor's pops are no source, unless they are many or there is no mixture to spoil.
+    found = _excursions(rows, skip, bulk, bulk.far / THRESHOLDS.reach**2).events(apart)
+    pops = found.channels[(found.channels >= 0) & (found.squares > bulk.far)]
+    signal = bulk.alone | (np.bincount(pops, minlength=rows.n_channels) > THRESHOLDS.most_pops)
+    found = found[(found.channels < 0) | signal[found.channels]]
+    suspects = _thinned(found[found.squares > bulk.far])
+    witnesses = _thinned(found[found.squares <= bulk.far])
+    company = _company(suspects, witnesses, bulk)
+    company[company < fewest] = 0
+    pulses = _pulses(suspects.peaks[company > 0], bulk)
+    if not company.any():
+        return far, pulses
+
+    # Distances are taken again with each source's pattern as one deviation. That clears all of
+    # its events, also where two sources overlap, but not a transient that strays from its pattern.
+    patterns = suspects.peaks[company > 0] / np.sqrt(1 + company[company > 0, None])
+    _, sizes, axes = np.linalg.svd(np.vstack([patterns, np.eye(rows.n_channels)]), False)
+    wider = replace(bulk, matrix=bulk.matrix @ axes.T / sizes)
+    beyond = _excursions(rows, skip, wider, bulk.far).stretches
+    return far[_stretches.overlap(far.stretches, beyond)], pulses
+
+
+def _pulses(peaks: Array, bulk: Bulk) -> Pulses:
+    """Average the whitened `peaks` that share a direction, the commonest first."""
+    if not len(peaks):
+        return Pulses(peaks, np.empty(0))
+    units = peaks / np.linalg.norm(peaks, axis=1, keepdims=True)
+    cosines = units @ units.T
+    signs = np.sign(cosines) * (cosines**2 > 1 - THRESHOLDS.cone**2)
+    groups: list[Array] = []
+    while signs.any() and len(groups) < peaks.shape[1]:
+        groups.append(signs[np.count_nonzero(signs, axis=1).argmax()].copy())
+        signs[groups[-1] != 0] = signs[:, groups[-1] != 0] = 0
+    counts = np.count_nonzero(groups, axis=1)
+    means = np.array(groups) @ peaks / counts[:, None]
+    return Pulses(means @ np.linalg.pinv(bulk.matrix) * bulk.scale, counts)
+
+
+def _excursions(rows: Rows, skip: Array, bulk: Bulk, least: float) -> Excursions:
+    """Return the excursions that reach a squared distance over `least`."""
+    sums = rows.sum(partial(_block_excursions, bulk, least, skip))
+    stretches, values = np.concatenate(sums["stretches"]), np.concatenate(sums["peaks"])
+    peaks, furthest = (
+        bulk.white(values),
+        np.argmax(np.abs(values - bulk.centre) / bulk.scale, axis=1),
+    )
+    heights = values[np.arange(len(values)), furthest]
+    if not len(peaks):
+        return Excursions(stretches, peaks, furthest, heights)
+    squares = np.vecdot(peaks, peaks)
+    # Pieces that meet at the edge of a block are one.
+    joined = (stretches[1:, 0] == stretches[:-1, 1]) & np.isin(stretches[1:, 0], sums["starts"])
+    firsts = np.flatnonzero(np.append(True, ~joined))
+    highest = np.lexsort([-squares, np.cumsum(np.append(True, ~joined))])[firsts]
+    stops = np.maximum.reduceat(stretches[:, 1], firsts)
+    stretches, peaks = np.column_stack([stretches[firsts, 0], stops]), peaks[highest]
+    found = Excursions(stretches, peaks, _lone_channels(peaks, bulk), heights[highest])
+    return found[found.squares > least]
+
+
+def _lone_channels(peaks: Array, bulk: Bulk) -> Array:
+    """Return the channel whose jump explains each peak, or -1."""
+    lengths = np.linalg.norm(bulk.matrix, axis=1, keepdims=True)
+    lines = bulk.matrix / np.maximum(lengths, np.finfo(float).tiny)
+    along = peaks @ lines.T
+    best = np.abs(along).argmax(axis=1)
+    rest = peaks - np.take_along_axis(along, best[:, None], axis=1) * lines[best]
+    slack = min(bulk.tail, THRESHOLDS.slack**2 * bulk.typical) + _EXACT * np.vecdot(peaks, peaks)
+    return np.where(np.vecdot(rest, rest) <= slack, best, -1)
+
+
+def _block_excursions(bulk: Bulk, least: float, skip: Array, block: Any, start: int) -> Sums:
+    """Return the excursions that reach `least` or may go on in the next block, with their peaks."""
+    edges = start, start + len(block)
+    block, numbers = select(block, start, skip)
+    xp, values = namespace(block), centred(block, bulk.centre)
+    values *= like(1 / bulk.scale, values)
+    values = xp.astype(values, xp.float32)
+    white = values @ like(bulk.matrix, values)
+    squares = np.nan_to_num(to_numpy(xp.vecdot(white, white)), nan=np.inf)
+    stretches, peaks = _stretches.NONE, np.empty(0, np.intp)
+    if squares.max(initial=0) > least or squares[[0, -1][: len(squares)]].sum() > bulk.tail:
+        out = np.flatnonzero(squares > bulk.tail)
+        changes = xp.diff(white[out], axis=0)
+        steps = np.where(np.diff(numbers[out]) == 1, to_numpy(xp.vecdot(changes, changes)), np.inf)
+        found = excursions(squares[out], steps, bulk.tail) if len(out) else stretches
+        owners = np.repeat(np.arange(len(found)), found[:, 1] - found[:, 0])
+        peaks = out[np.lexsort([-squares[out], owners])[found[:, 0]]]
+        stretches = numbers[out][found - np.array([0, 1])] + [0, 1]
+        wanted = (squares[peaks] > least) | (stretches == edges).any(axis=1)
+        stretches, peaks = stretches[wanted], peaks[wanted]
+    return {"stretches": [stretches], "peaks": [to_numpy(double(block[peaks]))], "starts": [start]}
+
+
+def _thinned(found: Excursions) -> Excursions:
+    return found[np.argsort(-found.squares)[:: len(found.peaks) // _MOST_COMPARED + 1]]
+
+
+def _company(suspects: Excursions, witnesses: Excursions, bulk: Bulk) -> Array:
+    """Count the other events in each suspect's direction, or give 0 if chance explains them."""
+    peaks = np.vstack([suspects.peaks, witnesses.peaks])
+    own, other = suspects.squares[:, None], np.vecdot(peaks, peaks)
+    eligible = other * THRESHOLDS.reach**2 >= own
+    np.fill_diagonal(eligible, False)
+    if bulk.typical > 0:  # A pulse adds to the signal, so an exact repeat has replaced it.
+        eligible &= suspects.heights[:, None] != np.append(suspects.heights, witnesses.heights)
+    sines = np.maximum(1 - (suspects.peaks @ peaks.T) ** 2 / own / other, 0)
+    # Two pulses of one pattern differ only by the two samples of the bulk that lie beneath them.
+    aligned = eligible & (sines * np.minimum(own, other) <= 2 * bulk.tail + _EXACT * own)
+    sines[~aligned] = 1
+
+    company, dimensions = np.zeros(len(own)), max(peaks.shape[1] - 1, 1)
+    for cone in THRESHOLDS.cone ** np.arange(2, 14, 2):
+        count = np.sum(sines < cone, axis=1)
+        expected = eligible.sum(axis=1) * special.betainc(dimensions / 2, 0.5, cone)
+        unlikely = (count > 0) & (special.gammainc(count, expected) < THRESHOLDS.chance)
+        company = np.maximum(company, count * unlikely)
+    return company

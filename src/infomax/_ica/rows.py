@@ -1,0 +1,186 @@
+"""Samples × channels, wherever they live, visited block by block."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+from .._core import checks
+from .._core.checks import Array
+from .._core.devices import to_numpy
+from .._core.errors import InputError
+from . import stretches as _stretches
+from .arrays import double, is_on_cpu, like, namespace
+from .feed import Sums, add_up
+from .memory import block_length
+from .size import SMALL
+from .threads import thread_map
+
+RowFunction: TypeAlias = Callable[[Any, int], Sums]
+"""Takes consecutive rows and the number of the first. Its arrays add up, and its lists join."""
+
+_READ = 2**21
+_LONGEST_READ = 2**25
+_GPU_BLOCK = 2**25
+_SPANS_AT_ONCE = 32
+_GOLDEN = np.uint32(2654435769)
+
+
+class Rows:
+    """An array in memory or on a device, or anything else whose rows can be sliced."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.n_samples, self.n_channels = map(int, data.shape)
+        self.is_tensor = _is_tensor(data)
+        self.in_memory = self.is_tensor or (isinstance(data, np.ndarray) and not _is_mapped(data))
+        xp, dtype = (namespace(data), data.dtype) if self.is_tensor else (np, np.dtype(data.dtype))
+        self.is_integer = not xp.isdtype(dtype, "real floating")
+        self.precision = float(xp.finfo(xp.float64 if self.is_integer else dtype).eps)
+        self._lock = threading.Lock()
+
+    def sum(self, function: RowFunction, length: int | None = None) -> Sums:
+        """Return the total of `function` over blocks of about `length` rows, in order."""
+        n = self.n_samples
+        if self.is_tensor:
+            # The library has threads of its own, and a GPU wants few and large kernels.
+            size = _READ if is_on_cpu(self.data) else _GPU_BLOCK
+            return fold(function, self.data, 0, max(size // self.n_channels, 1))
+        length = length or block_length(self.n_channels)
+        span, at_once = self._spans(length)
+
+        def visit(start: int) -> Sums:
+            with self._lock:  # Few file readers are safe in two threads at once.
+                rows = checks.numeric(self.data[start : min(start + span, n)], "x")
+            return fold(function, rows, start, length)
+
+        starts = range(0, n, span)
+        waves = (starts[i : i + at_once] for i in range(0, len(starts), at_once))
+        return total(total(thread_map(visit, wave)) for wave in waves)
+
+    def _spans(self, length: int) -> tuple[int, int]:
+        """Return how many rows to read at a time, and how many such reads to hold at once."""
+        if isinstance(self.data, np.ndarray):
+            blocks = -(-self.n_samples // length)
+            return length * min(-(-blocks // _SPANS_AT_ONCE), 16), _SPANS_AT_ONCE
+        # A compressed chunk is unpacked whole, however little of it is read.
+        chunks = getattr(self.data, "chunks", None)
+        chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+        span = -(-max(_READ // self.n_channels, length) // chunk) * chunk
+        span = min(span, max(_LONGEST_READ // self.n_channels, length))
+        span_bytes = span * self.n_channels * np.dtype(self.data.dtype).itemsize
+        return span, min(max(SMALL // span_bytes, 1), _SPANS_AT_ONCE)
+
+    def sample(self, skip: Array, count: int) -> Array:
+        """Return about `count` scattered rows outside the stretches `skip`, in float64."""
+        share = count / (self.n_samples - _stretches.count(skip))
+        return np.concatenate(self.sum(partial(_sampled, skip, share))["rows"])
+
+    def count(self, skip: Array, share: float) -> int:
+        """Return how many rows `select` keeps, without reading any."""
+        n = self.n_samples
+        starts = range(0, n, _READ)
+        return sum(len(_chosen(start, min(start + _READ, n), skip, share)) for start in starts)
+
+    def store(self, function: Callable[[Any, int], Any], out: Any) -> None:
+        """Write `function` of each block into the same rows of `out`."""
+
+        def write(block: Any, start: int) -> Sums:
+            self._write(function(block, start), start, out)
+            return {}
+
+        self.sum(write)
+
+    def _write(self, values: Any, start: int, out: Any) -> None:
+        if type(values) is not type(out):
+            values = like(to_numpy(values), out) if _is_tensor(out) else to_numpy(values)
+        with nullcontext() if isinstance(out, np.ndarray) else self._lock:
+            out[start : start + len(values)] = values
+
+
+def as_array(x: Any, name: str) -> Any:
+    """Return `x` as a non-empty matrix of real numbers, without reading it if it lives on disk."""
+    if _is_tensor(x):
+        x = x.detach() if compat.is_torch_array(x) else x
+        if namespace(x).isdtype(x.dtype, "complex floating"):
+            raise InputError(f"{name} must hold real numbers, but holds complex numbers.")
+    elif not isinstance(x, np.ndarray) and len(getattr(x, "shape", ())) > 1 and hasattr(x, "dtype"):
+        if compat.is_dask_array(x) and np.isnan(x.shape).any():
+            x = x.copy().compute_chunk_sizes()
+        if np.dtype(x.dtype).kind not in "biuf":
+            raise InputError(f"{name} must hold real numbers, but holds {x.dtype}.")
+    else:
+        x = checks.numeric(x, name)
+    shape = tuple(x.shape)
+    if 0 in shape:
+        raise InputError(f"{name} is empty (shape {shape}); give one sample to a row.")
+    if len(shape) != 2:
+        advice = "join epochs along time" if len(shape) > 2 else "give one sample to a row"
+        raise InputError(f"{name} must be a matrix, but has shape {shape}; {advice}.")
+    return x
+
+
+def total(parts: Iterable[Sums]) -> Sums:
+    """Add up the parts that hold anything."""
+    return add_up(filter(None, parts))
+
+
+def fold(function: RowFunction, rows: Any, start: int, length: int) -> Sums:
+    """Return the total of `function` over `rows`, which begin at sample `start`."""
+    # Rows that were marked bad may hold anything, and a glitch may overflow when it is squared.
+    with np.errstate(over="ignore", invalid="ignore"):
+        firsts = range(0, len(rows), length)
+        return total(function(rows[i : i + length], start + i) for i in firsts)
+
+
+def select(block: Any, start: int, skip: Array, share: float = 1) -> tuple[Any, Array]:
+    """Return a `share` of the rows outside the stretches `skip`, and their numbers.
+
+    The choice depends on a row's number alone, so it is the same however the blocks are cut.
+    """
+    chosen = _chosen(start, start + len(block), skip, share)
+    return (block if len(chosen) == len(block) else block[chosen]), chosen + start
+
+
+def _chosen(start: int, stop: int, skip: Array, share: float) -> Array:
+    if share >= 1 and not len(skip):
+        return np.arange(stop - start)
+    keep = ~_stretches.to_mask(skip, start, stop)
+    if share < 1:
+        keep &= np.arange(start, stop).astype(np.uint32) * _GOLDEN < int(share * 2**32)
+    return np.flatnonzero(keep)
+
+
+def centred(block: Any, centre: Array) -> Any:
+    """Return a float64 copy of `block` less `centre`."""
+    if isinstance(block, np.ndarray):
+        return np.subtract(block, centre, dtype=np.float64)
+    block = double(block)
+    return block - like(centre, block)
+
+
+def check_finite(block: Any, start: int, skip: Array, name: str) -> None:
+    """Name the first NaN or infinity outside the stretches `skip`."""
+    xp = namespace(block)
+    if xp.isdtype(block.dtype, "real floating") and not xp.all(xp.isfinite(block)):
+        skipped = _stretches.to_mask(skip, start, start + len(block))
+        checks.check_finite(np.where(skipped[:, None], 0, to_numpy(double(block))), name, start)
+
+
+def _sampled(skip: Array, share: float, block: Any, start: int) -> Sums:
+    return {"rows": [to_numpy(double(select(block, start, skip, share)[0]))]}
+
+
+def _is_tensor(x: Any) -> bool:
+    return bool(compat.is_torch_array(x) or compat.is_cupy_array(x))
+
+
+def _is_mapped(array: Any) -> bool:
+    """Say whether a file lies behind the array, or behind the one of which it is a view."""
+    return isinstance(array, np.memmap) or (
+        isinstance(array, np.ndarray) and _is_mapped(array.base)
+    )

@@ -1,0 +1,142 @@
+"""The verb `information`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core import checks
+from .._core.checks import Seed
+from .._core.errors import InputError
+from .._core.results import Information
+from .._encoder import Encoder
+from ..stimuli import Samples, Stimulus, as_stimulus
+from .neuron.measure import neuron_information
+from .uncertainty import MORE_SAMPLES, falling_short
+
+_EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
+_APPROXIMATE = ("small-noise", "second-order", "peaked")
+_IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough for both readings."
+_UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
+
+
+def check_encoder(encoder: object) -> None:
+    """Refuse anything but an `Encoder`."""
+    if not isinstance(encoder, Encoder):
+        raise InputError(
+            f"encoder must be an im.Encoder, not {type(encoder).__name__}; "
+            'build one as in im.Encoder(2.0, "logistic", noise=0.05).'
+        )
+
+
+def checked_stimulus(encoder: Encoder, stimulus: object) -> Stimulus:
+    """Return `stimulus` as a `Stimulus` that fits `encoder`, or say why it does not."""
+    check_encoder(encoder)
+    law = as_stimulus(stimulus)
+    if law.dimension != encoder.n_inputs:
+        raise InputError(
+            f"The stimulus has dimension {law.dimension}, but the encoder takes "
+            f"{encoder.n_inputs}. Give samples one to a row, and weights as neurons × inputs."
+        )
+    return law
+
+
+def information(
+    encoder: Encoder,
+    stimulus: object,
+    *,
+    method: str = "auto",
+    precision: float | None = None,
+    about: object = None,
+    rng: Seed = 0,
+    progress: bool | None = None,
+) -> Information:
+    """Measure the mutual information between a stimulus and an encoder's response.
+
+    Args:
+        encoder: One neuron or many.
+        stimulus: A SciPy distribution, an object of `im.stimuli`, or an array or data frame with
+            one sample to a row, which stands for the distribution that it was drawn from.
+        method: "auto" gives the true information by the best of "closed-form", "quadrature" and
+            "monte-carlo". The approximations are "small-noise", "second-order" and "peaked".
+        precision: The largest `error` to accept, in bits. Not for approximations.
+        about: The point about which "peaked" expands: "mean" (the default), "mode" or a value.
+        rng: A seed or generator, for the methods that draw random numbers.
+        progress: Whether to show a bar on long runs. By default, on a terminal or in a notebook.
+
+    Returns:
+        The information in bits, with its error and 95% bounds.
+
+    Raises:
+        InputError: If the stimulus does not fit the encoder, or the method does not apply.
+    """
+    law = checked_stimulus(encoder, stimulus)
+    checks.choice(method, "method", _EXACT + _APPROXIMATE)
+    generator = checks.generator(rng)
+    if about is not None and method != "peaked":
+        raise InputError(f'about= is only for method="peaked", but method is {method!r}.')
+    if method in _APPROXIMATE:
+        from .expansions import approximate
+
+        if precision is not None:
+            raise InputError(f"The {method} approximation takes no precision; leave it out.")
+        return approximate(encoder, law, method, about=about, rng=generator)
+    if precision is not None:
+        precision = checks.positive(precision, "precision")
+    result = _true_information(encoder, law, method, precision, generator, progress)
+    if reread := _other_reading(encoder, law):
+        other = _true_information(encoder, reread, "auto", None, generator)
+        # A reading without samples of its own is as unsure as the one that it was made from.
+        slack = 0 if reread.sampled() else result.error
+        if not result.lower <= other.bits <= result.upper or other.error > 2 * result.error:
+            lower = min(result.lower, max(other.lower - slack, 0))
+            upper = max(result.upper, other.upper + slack)
+            error = max(result.bits - lower, upper - result.bits)
+            result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
+            if precision and error > precision and result.converged:
+                result = falling_short(result, precision, MORE_SAMPLES)
+    return _noting(result, _UNLIMITED) if result.bits == np.inf else result
+
+
+def _true_information(
+    encoder: Encoder,
+    law: Stimulus,
+    method: str,
+    precision: float | None,
+    rng: np.random.Generator,
+    progress: bool | None = False,
+) -> Information:
+    if encoder.n_neurons == 1 and method in ("auto", "quadrature"):
+        result = neuron_information(encoder, law, precision)
+        if result is not None:
+            return result
+    from .population import population_information
+
+    return population_information(
+        encoder, law, method=method, precision=precision, rng=rng, progress=progress
+    )
+
+
+def _other_reading(encoder: Encoder, law: Stimulus) -> Stimulus | None:
+    """Return what else samples could stand for, if the rule's choice is in doubt."""
+    if not isinstance(law, Samples):
+        return None
+    seen = law.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
+    other = seen.other_reading if isinstance(seen, Samples) else None
+    if other:
+        return replace(law, discrete=other.discrete)
+    return law.rounded(law.step) if law.step and _resolves(encoder, law, law.step) else None
+
+
+def _resolves(encoder: Encoder, samples: Samples, step: float) -> bool:
+    """Return whether the response can tell some of the samples from values one `step` lower."""
+    x = samples.values[:: 1 + len(samples.values) // 1000]
+    noise, lower = encoder.noise, np.maximum(x - step, samples.values.min())
+    here, there = (noise.checked(encoder.rate(at).reshape(len(x), -1)) for at in (x, lower))
+    variance = np.maximum(noise.variance((here + there) / 2), 1e-300)
+    with np.errstate(over="ignore"):
+        squares = (noise.mean(here) - noise.mean(there)) ** 2 / variance
+    return bool(encoder.input_noise[0] < step and squares.sum(axis=1).max() > 1)
+
+
+def _noting(result: Information, note: str) -> Information:
+    return replace(result, notes=tuple(dict.fromkeys((*result.notes, note))))
