@@ -11,11 +11,22 @@ import numpy as np
 from scipy import stats
 
 import infomax as im
+from tests.populations import (
+    INPUT_NOISE,
+    MIXING,
+    OUTPUT_NOISE,
+    PAIR,
+    PAIR_RATE,
+    SOURCE,
+    amari,
+    best_pair_nats,
+    held_out_objective,
+    pair_nats,
+)
 
 from .data import patches
 from .harness import show, timed
 
-INPUT_NOISE, OUTPUT_NOISE = 0.4, 2.0
 RETINA = {"noise": OUTPUT_NOISE, "input_noise": INPUT_NOISE, "mean_rate": 1, "family": "softplus"}
 
 
@@ -23,22 +34,6 @@ def photographs(size):
     """Return 100,000 patches of unit variance to train on, and 5,000 more to test on."""
     x = patches(size, 105_000)
     return np.split((x - x.mean()) / x.std(), [100_000])
-
-
-def held_out_objective(weights, bias, train, test):
-    """Score softplus neurons in bits, with plain NumPy, once scaled to a mean rate of exactly 1."""
-    nodes, shares = np.polynomial.hermite_e.hermegauss(21)
-    drive, blur = train @ weights.T + bias, INPUT_NOISE * np.linalg.norm(weights, axis=1)
-    means = shares @ [np.logaddexp(0, drive + node * blur).mean(axis=0) for node in nodes]
-    slopes = stats.logistic.cdf(test @ weights.T + bias) * shares.sum() / means
-    noise = INPUT_NOISE**2 * weights @ weights.T
-    total, floor = (
-        weights @ np.cov(train.T) @ weights.T + noise,
-        OUTPUT_NOISE**2 * np.eye(len(bias)),
-    )
-    both = np.stack([total, noise])
-    nats = [np.linalg.slogdet(both * np.outer(g, g) + floor)[1] @ [0.5, -0.5] for g in slopes]
-    return float(np.mean(nats) / np.log(2))
 
 
 def recipe(train, n_neurons, steps=12_000):
@@ -101,11 +96,6 @@ def speed(arguments):
         show("100 neurons, 16 × 16 patches", header, [row])
 
 
-def amari(product):
-    rows, columns = (np.abs(side) / np.abs(side).max(axis=0) for side in (product, product.T))
-    return (rows.sum() + columns.sum() - 2 * len(rows)) / (2 * len(rows) * (len(rows) - 1))
-
-
 def one_neuron():
     """A second, constant input makes the search run, since one input goes to the other verb."""
     problem = {"noise": im.noise.Poisson(), "max_rate": 10}
@@ -132,13 +122,13 @@ def distance_from_ica():
 
 
 def noisy_mixture(with_ica_filters):
-    mixing = np.array([[1, 0.8], [0.8, 1]])
-    stimulus = im.stimuli.Independent([stats.laplace(scale=0.5**0.5)] * 2, mixing)
+    stimulus = im.stimuli.Independent([SOURCE] * 2, MIXING)
     if with_ica_filters:
-        step = im.tuning.Staircase([0], [0, 2])
-        encoder = im.Encoder(np.linalg.inv(mixing), step, noise=1, input_noise=0.5)
+        encoder = im.Encoder(
+            np.linalg.inv(MIXING), im.tuning.Staircase([0], [0, PAIR_RATE]), **PAIR
+        )
         return im.information(encoder, stimulus).nats
-    best = im.optimal_population(stimulus, 2, noise=1, max_rate=2, input_noise=0.5, family="binary")
+    best = im.optimal_population(stimulus, 2, max_rate=PAIR_RATE, family="binary", **PAIR)
     return best.information.nats
 
 
@@ -151,12 +141,13 @@ def answers():
     def difference():
         return max(abs(pair(top, ["on", "off"]) - pair(top, "on")) for top in (0.3, 1, 5, 30))
 
+    searched, unmixed = best_pair_nats(), pair_nats(np.linalg.inv(MIXING), [0, 0])
     checks = [
         ("One neuron less optimal_tuning (nats)", "within 1e-4", one_neuron),
         ("Linear neurons less water-filling (nats)", "within 1e-6", linear),
         ("Amari distance from ica, B = 1e-4", "under 0.02", distance_from_ica),
-        ("Binary pair with input noise (nats)", "about 0.39", lambda: noisy_mixture(False)),
-        ("The same with the ICA filters (nats)", "about 0.10", lambda: noisy_mixture(True)),
+        ("Binary pair with input noise (nats)", f"{searched:.4f}", lambda: noisy_mixture(False)),
+        ("The same with the ICA filters (nats)", f"{unmixed:.4f}", lambda: noisy_mixture(True)),
         ("Poisson pair at 30 spikes, less log₂3 (bits)", "0", lambda: pair(30, None) - np.log2(3)),
         ("ON–OFF less ON–ON, worst of four rates (bits)", "within 1e-6", difference),
     ]

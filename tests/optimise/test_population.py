@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize, stats
 
 import infomax as im
-from benchmarks import population as cases
 from infomax._optimise.population import api as _verb
 from infomax._optimise.population import plan as _plan
+from tests import populations as cases
 
 NORMAL = stats.norm()
 QUICK = {"noise": 0.5, "input_noise": 0.3, "mean_rate": 1, "method": "stochastic", "steps": 150}
@@ -108,8 +108,15 @@ def test_independent_inputs_let_each_neuron_reach_capacity():
 
 
 def test_input_noise_makes_the_ica_filters_poor():
-    assert cases.noisy_mixture(with_ica_filters=False) == pytest.approx(0.39, abs=0.005)
-    assert cases.noisy_mixture(with_ica_filters=True) == pytest.approx(0.10, abs=0.01)
+    stimulus = im.stimuli.Independent([cases.SOURCE] * 2, cases.MIXING)
+    unmixing, step = np.linalg.inv(cases.MIXING), im.tuning.Staircase([0], [0, cases.PAIR_RATE])
+    with_ica = im.information(im.Encoder(unmixing, step, **cases.PAIR), stimulus)
+    best = im.optimal_population(
+        stimulus, 2, max_rate=cases.PAIR_RATE, family="binary", **cases.PAIR
+    )
+    assert with_ica.nats == pytest.approx(cases.pair_nats(unmixing, [0, 0]), abs=0.005)
+    assert best.information.nats == pytest.approx(cases.best_pair_nats(), abs=0.005)
+    assert best.information.nats > 3 * with_ica.nats
 
 
 def test_vanishing_noise_gives_the_ica_filters(unmeasured):
