@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 import infomax as im
-from tests.reference_information import CASES
+from tests.reference.information import CASES
 
 from .harness import show, timed
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special, stats
 
 import infomax as im
-from tests.reference_capacity import CASES
+from tests.reference.capacity import CASES
 
 from .harness import show, timed
 

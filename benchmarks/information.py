@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.feature_selection import mutual_info_regression
 
 import infomax as im
-from tests.reference_information import CASES
+from tests.reference.information import CASES
 
 from .harness import show, timed
 

@@ -9,7 +9,7 @@ from scipy import integrate, signal, stats
 import infomax as im
 from infomax.stimuli import Gaussian, Independent
 from infomax.tuning import Polynomial
-from tests.reference_information import CASES
+from tests.reference.information import CASES
 
 LN2 = np.log(2)
 METHODS = ["small-noise", "second-order", "peaked"]

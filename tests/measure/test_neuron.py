@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import infomax as im
 from infomax import Encoder, noise, stimuli, tuning
-from tests.reference_information import CASES
+from tests.reference.information import CASES
 
 NORMAL = stats.norm()
 LN2 = np.log(2)

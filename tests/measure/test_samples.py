@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 import infomax as im
 from infomax import Encoder, stimuli, tuning
-from tests.reference_information import CASES
+from tests.reference.information import CASES
 
 NORMAL = stats.norm()
 SHARP = Encoder(1, "linear", noise=1e-5)

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import infomax as im
 from infomax.noise import Binomial, Gaussian, NegativeBinomial, Noise, Poisson
-from tests.reference_capacity import CASES
+from tests.reference.capacity import CASES
 
 LN2 = np.log(2)
 GAUSSIAN_ENTROPY = 0.5 * np.log(2 * np.pi * np.e)
