@@ -1,4 +1,4 @@
-"""Capacities, each confirmed by two independent calculations."""
+"""Capacities. `derive.py` works out every value again, and bounds it from above and below."""
 
 # Noise, max_rate, mean_rate, the capacity in nats, and the levels where at most 11 are used.
 CASES = [
