@@ -31,5 +31,5 @@ from ._optimise.capacity import capacity as capacity
 from ._optimise.optimum import Optimum as Optimum
 from ._optimise.population import optimal_population as optimal_population
 from ._optimise.tuning import optimal_tuning as optimal_tuning
-from .io.saved import load as load
-from .io.saved import save as save
+from .io._saved import load as load
+from .io._saved import save as save

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import infomax as im
-from infomax.io import _data, preparation
+from infomax._recordings import preparation
+from infomax.io import _data
 
 SFREQ = 100
 

@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from . import _clean, _demo, _efficiency, _ica, _info, _optimise
-from ._common import tell
+from . import _clean, _demo, _efficiency, _ica, _neurons
+from ._output import tell
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 for _command in (
     _demo.demo,
-    _info.info,
-    _optimise.capacity,
-    _optimise.tuning,
-    _optimise.population,
+    _neurons.info,
+    _neurons.capacity,
+    _neurons.tuning,
+    _neurons.population,
     _efficiency.efficiency,
     _ica.ica,
     _clean.clean,

@@ -8,9 +8,8 @@ import typer
 
 import infomax as im
 
-from ._common import RESULT, Force, Json, claim, say, show
-from ._ica import Sfreq, Transpose, labels
-from ._options import Decimal, Variable
+from ._options import Decimal, Force, Json, Sfreq, Transpose, Variable
+from ._output import RESULT, claim, labels, say, show
 
 _RECORDINGS = (".edf", ".bdf", ".fif", ".gz", ".vhdr", ".set")
 # Ogg would lose a little more at each writing.

@@ -11,7 +11,7 @@ from typing import Any
 
 import infomax as im
 
-from ._common import tell
+from ._output import tell
 
 _BOOKKEEPING = re.compile(
     r"(trial|time|timestamp|onset|index|idx|id|row|frame|rep|repeat|repetition|sweep|block|run|"

@@ -7,7 +7,7 @@ import typer
 
 import infomax as im
 
-from . import _common
+from . import _options, _output
 
 _PATCH, _PATCHES, _CONTRASTS, _MAX_RATE = 10, 40_000, 20_000, 30
 
@@ -16,8 +16,8 @@ def demo(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Folder for the pictures and the report.")
     ] = Path("infomax-demo"),
-    force: _common.Force = False,
-    json: _common.Json = False,
+    force: _options.Force = False,
+    json: _options.Json = False,
 ) -> None:
     """Learn filters and a tuning curve from photographs, offline.
 
@@ -26,7 +26,7 @@ def demo(
       infomax demo
       infomax demo --out pictures --force
     """
-    output = _common.Output(out, force, json, ("filters", "tuning"))
+    output = _output.Output(out, force, json, ("filters", "tuning"))
     photographs = im.io.sample_photographs()
     patches = im.io.patches(photographs, _PATCH, _PATCHES)
     # Without its own mean a patch has one dimension fewer, and its filters see only contrast.
@@ -40,8 +40,8 @@ def demo(
 
     def draw() -> dict[str, Any]:
         return {
-            "filters": _common.picture(im.plot.filters, fit, (_PATCH, _PATCH)),
-            "tuning": _common.picture(im.plot.tuning, best, contrasts),
+            "filters": _output.picture(im.plot.filters, fit, (_PATCH, _PATCH)),
+            "tuning": _output.picture(im.plot.tuning, best, contrasts),
         }
 
     figures = {
@@ -59,5 +59,5 @@ def demo(
         f"{best.information.error:.3f} bits\n"
         f"  No curve can carry more than {best.gap:.2g} bits above that."
     )
-    _common.show(figures if json else text, json)
+    _output.show(figures if json else text, json)
     output.write(best, "infomax on photographs", draw, text)

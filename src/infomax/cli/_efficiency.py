@@ -7,7 +7,7 @@ import typer
 
 import infomax as im
 
-from . import _common, _options
+from . import _options, _output
 from ._columns import read_stimulus
 
 
@@ -42,13 +42,13 @@ def efficiency(
     min_rate: Annotated[float | None, typer.Option(help="The lowest rate; 0 for counts.")] = None,
     max_rate: Annotated[float | None, typer.Option(help="By default the fitted peak.")] = None,
     mean_rate: Annotated[float | None, typer.Option(help="By default the neuron's own.")] = None,
-    columns: _common.Columns = None,
+    columns: _options.Columns = None,
     variable: _options.Variable = None,
     decimal: _options.Decimal = None,
-    seed: _common.Seed = 0,
-    out: _common.Out = None,
-    force: _common.Force = False,
-    json: _common.Json = False,
+    seed: _options.Seed = 0,
+    out: _options.Out = None,
+    force: _options.Force = False,
+    json: _options.Json = False,
 ) -> None:
     """Score how close a recorded neuron comes to its capacity.
 
@@ -60,7 +60,7 @@ def efficiency(
       infomax efficiency trials.csv --columns contrast --response count --out score
       infomax efficiency sound.txt --spikes spikes.txt --width 2 --history 15 --resolution 0.5
     """
-    output = _common.Output(out, force, json, ("efficiency",))
+    output = _output.Output(out, force, json, ("efficiency",))
     if (response is None) == (spikes is None):
         raise im.InputError("Give either --response COLUMN or --spikes FILE.")
     options: dict[str, Any] = {"variable": variable, "decimal": decimal}
@@ -100,11 +100,11 @@ def efficiency(
         rng=seed,
     )
     if spikes and not history:
-        _common.tell("Without --history, a response that lags behind the stimulus is missed.")
+        _output.tell("Without --history, a response that lags behind the stimulus is missed.")
 
     def draw() -> dict[str, Any]:
         if result.encoder.n_inputs == 1:
-            return {"efficiency": _common.picture(im.plot.efficiency, result)}
+            return {"efficiency": _output.picture(im.plot.efficiency, result)}
         figure = im.plot.figure(10, 3.8)
         left, right = figure.subplots(1, 2)
         im.plot.efficiency(result, ax=left)

@@ -1,4 +1,4 @@
-"""The options that describe a stimulus, a neuron and its limits, and how their text is read."""
+"""The options that commands share, and how their text is read."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -37,6 +37,22 @@ Variable = Annotated[
 ]
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="A table's decimal mark, if that is ambiguous.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Folder for the saved result, pictures and HTML report."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for scripts.")]
+Columns = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The columns or channels to read, by name.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
+Sfreq = Annotated[
+    float | None, typer.Option(metavar="HZ", help="The sampling rate of a table or an array.")
+]
+Transpose = Annotated[
+    bool, typer.Option("--transpose", help="The array is stored as channels x samples.")
 ]
 
 

@@ -1,8 +1,7 @@
 """Pictures of results. Each function draws on `ax`, or on new axes, and returns them."""
 
 from ._axes import figure
-from ._filters import filters, mosaic
-from ._ica import reliability, sources, spectra
+from ._ica import component, component_pictures, reliability, sources, spectra
 from ._information import (
     capacity,
     density,
@@ -10,9 +9,8 @@ from ._information import (
     information_against_noise,
     specific_information,
 )
-from ._panel import component, component_pictures
+from ._neurons import efficiency, filters, mosaic, tuning
 from ._scalp import scalp_maps
-from ._tuning import efficiency, tuning
 
 __all__ = [
     "capacity",

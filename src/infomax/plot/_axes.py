@@ -1,12 +1,14 @@
-"""Axes for the pictures."""
+"""What the pictures share: colours, axes, and the choice of components."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .._core import checks
 from .._core.errors import InputError
-from .._encoder import Encoder
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#c3cad1"
 
@@ -26,9 +28,11 @@ def axes(ax: Axes | None, **options: Any) -> Axes:
     return ax
 
 
-def encoder_of(source: object) -> Encoder:
-    """Return an encoder, or the one that a result holds."""
-    encoder = getattr(source, "encoder", source)
-    if not isinstance(encoder, Encoder):
-        raise InputError(f"Give an Encoder, or a result with one, not {type(source).__name__}.")
-    return encoder
+def chosen(n_components: int, components: Sequence[int] | None, most: int) -> list[int]:
+    """Return the components asked for, or the first `most`."""
+    if components is None:
+        return list(range(min(n_components, most)))
+    numbers = [checks.whole(number, "A component", 0) for number in np.ravel(components)]
+    if not numbers or max(numbers) >= n_components:
+        raise InputError(f"Choose components from 0 to {n_components - 1}, not {numbers}.")
+    return numbers

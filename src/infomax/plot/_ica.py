@@ -1,56 +1,56 @@
-"""Pictures of an unmixing: sources, their spectra, and how well they are separated."""
+"""Pictures of an unmixing: sources, spectra, reliability, and each component at a glance."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from PIL import Image
 
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
-from ._axes import BLUE, ORANGE, axes
+from ._axes import BLUE, ORANGE, axes, chosen
+from ._scalp import WEIGHT_LABEL, Positions, Scalp, placed, show
 
 if TYPE_CHECKING:
     from .._ica import Unmixing
 
 _COLUMNS = 700
+_SIZE = (11.0, 1.9)
+_BOXES = [(0.045, 0.23, 0.13, 0.66), (0.29, 0.23, 0.16, 0.66)]
+_BOXES += [(0.51, 0.23, 0.22, 0.66), (0.77, 0.23, 0.22, 0.66)]
+_HEAD_BOX = (0.0, 0.04, 0.17, 0.92)
 
 
-def chosen(fit: "Unmixing", components: Sequence[int] | None, most: int) -> list[int]:
-    """Return the components asked for, or the first `most`."""
-    if components is None:
-        return list(range(min(fit.n_components, most)))
-    numbers = [checks.whole(number, "A component", 0) for number in np.ravel(components)]
-    if not numbers or max(numbers) >= fit.n_components:
-        raise InputError(f"Choose components from 0 to {fit.n_components - 1}, not {numbers}.")
-    return numbers
-
-
-def sources_of(fit: "Unmixing", x: Any, numbers: Sequence[int]) -> Array:
+def _sources_of(fit: "Unmixing", x: Any, numbers: Sequence[int]) -> Array:
     """Return the time courses, one to a row, each about its median."""
     rows = np.asarray(fit.transform(x)).T[list(numbers)]
     return rows - np.median(rows[:, :: max(rows.shape[1] // 5000, 1)], axis=1, keepdims=True)
 
 
-def rate_of(sfreq: float | None) -> float:
+def _rate_of(sfreq: float | None) -> float:
     """Return samples per unit of the time axis."""
     return 1.0 if sfreq is None else checks.positive(sfreq, "sfreq")
 
 
-def time_label(sfreq: float | None) -> str:
+def _time_label(sfreq: float | None) -> str:
     """Name the time axis."""
     return "Time (s)" if sfreq else "Sample"
 
 
-def label_spectrum(ax: Axes, sfreq: float | None) -> None:
+def _label_spectrum(ax: Axes, sfreq: float | None) -> None:
     """Name the axes of a spectrum."""
     ax.set_xlabel("Frequency (Hz)" if sfreq else "Frequency (cycles/sample)")
     ax.set_ylabel("Power (dB re 1/Hz)" if sfreq else "Power density (dB)")
 
 
-def thinned(row: Array) -> tuple[Array, Array]:
+def _thinned(row: Array) -> tuple[Array, Array]:
     """Return sample numbers and values that look like the whole row, with every peak kept."""
     if len(row) <= 4 * _COLUMNS:
         return np.arange(len(row)), row
@@ -59,7 +59,7 @@ def thinned(row: Array) -> tuple[Array, Array]:
     return np.repeat(starts, 2), extremes.ravel()
 
 
-def welch(rows: Array, rate: float) -> tuple[Array, Array]:
+def _welch(rows: Array, rate: float) -> tuple[Array, Array]:
     """Return frequencies above zero, and each row's power density there in dB."""
     length = int(min(np.clip(2 * rate, 256, 2048), max(rows.shape[1] // 4, 2)))
     window = np.hanning(length + 2)[1:-1]
@@ -89,15 +89,15 @@ def sources(
         sfreq: The sampling rate in Hz, for a time axis in seconds.
         ax: The axes to draw on.
     """
-    numbers, rate = chosen(fit, components, 16), rate_of(sfreq)
-    rows = sources_of(fit, x, numbers)
+    numbers, rate = chosen(fit.n_components, components, 16), _rate_of(sfreq)
+    rows = _sources_of(fit, x, numbers)
     gap = max(6, round(1.5 * float(np.median(np.quantile(np.abs(rows), 0.9995, axis=1)))))
     ax = axes(ax)
     for place, row in enumerate(rows):
-        samples, values = thinned(row)
+        samples, values = _thinned(row)
         ax.plot(samples / rate, values - gap * place, color=(BLUE, "0.25")[place % 2], lw=0.6)
     ax.set_yticks(-gap * np.arange(len(rows)), list(map(str, numbers)))
-    ax.set(xlabel=time_label(sfreq), ylabel=f"Component ({gap} s.d. apart)")
+    ax.set(xlabel=_time_label(sfreq), ylabel=f"Component ({gap} s.d. apart)")
     ax.set(xlim=(0, rows.shape[1] / rate), ylim=(-gap * len(rows), gap))
     return ax
 
@@ -111,13 +111,13 @@ def spectra(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw power spectra by Welch's method, by default the first 8. See `sources`."""
-    numbers = chosen(fit, components, 8)
-    frequencies, levels = welch(sources_of(fit, x, numbers), rate_of(sfreq))
+    numbers = chosen(fit.n_components, components, 8)
+    frequencies, levels = _welch(_sources_of(fit, x, numbers), _rate_of(sfreq))
     ax = axes(ax)
     ax.plot(frequencies, levels.T, lw=1, label=list(map(str, numbers)))
     ax.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set_xlim(0, frequencies[-1])
-    label_spectrum(ax, sfreq)
+    _label_spectrum(ax, sfreq)
     return ax
 
 
@@ -139,3 +139,133 @@ def reliability(fit: "Unmixing", *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
     return ax
+
+
+class _Panel:
+    """Draws the axes once, and then shows any of the components on them."""
+
+    def __init__(
+        self,
+        axes: Sequence[Axes],
+        fit: "Unmixing",
+        x: Any,
+        numbers: Sequence[int],
+        sfreq: float | None,
+        positions: Positions,
+    ) -> None:
+        self._rows, self._rate = _sources_of(fit, x, numbers), _rate_of(sfreq)
+        self._frequencies, self._levels = _welch(self._rows, self._rate)
+        self._mixing = fit.mixing[:, numbers]
+        length = self._rows.shape[1]
+        self._window = max(min(round(10 * self._rate) if sfreq else 1000, length // 5), 1)
+        weights, spectrum, whole, detail = axes
+        self._courses = whole, detail
+        self._channels, points = placed(fit, positions)
+        self._scalp = Scalp(points) if len(points) >= 3 else None
+        self.artists = self._lay_out_weights(weights, fit.channels)
+        self.artists += [ax.plot([], color=BLUE, lw=0.7)[0] for ax in axes[1:]]
+        self.artists += whole.plot([], color=ORANGE, lw=3, transform=whole.get_xaxis_transform())
+        top = self._levels.max() + 3
+        spectrum.set(xlim=(0, self._frequencies[-1]), ylim=(max(self._levels.min(), top - 80), top))
+        _label_spectrum(spectrum, sfreq)
+        whole.set(xlim=(0, length / self._rate), xlabel=_time_label(sfreq), ylabel="Source (s.d.)")
+        detail.set(xlim=(0, self._window / self._rate))
+        detail.set_xlabel(f"{_time_label(sfreq)} within the marked part")
+        for ax in axes:
+            ax.spines[["top", "right"]].set_visible(False)
+
+    def _lay_out_weights(self, ax: Axes, names: Sequence[str] | None) -> list[Any]:
+        if self._scalp:
+            image = show(ax, np.zeros((2, 2)), (-1, 1, -1, 1))
+            ax.set(xlim=(-1.02, 1.02), ylim=(-1.02, 1.1))
+            return [image, *self._scalp.decorate(ax, np.zeros((1, 2)))]
+        count = len(self._mixing)
+        ax.set(xlim=(-0.6, count - 0.4), ylim=(-1.1, 1.1), xlabel="Channel", ylabel=WEIGHT_LABEL)
+        ax.set_yticks([-1, 0, 1])
+        ax.axhline(0, color="0.5", lw=0.6)
+        ticks = range(0, count, -(-count // 4))
+        labels = [names[tick][:5] if names else str(tick) for tick in ticks]
+        ax.set_xticks(ticks, labels, parse_math=False)
+        return ax.plot([], color=BLUE, lw=min(60 / count, 10), solid_capstyle="butt")
+
+    def show(self, place: int) -> float:
+        """Show one of the components, and return the reach of its time course's axis."""
+        row, weights = self._rows[place], self._mixing[:, place]
+        if self._scalp:
+            self.artists[0].set_data(self._scalp.image(weights[self._channels]))
+        else:
+            bars = np.outer(weights / np.abs(weights).max(), [0, 1, np.nan])
+            self.artists[0].set_data(np.repeat(np.arange(len(weights)), 3), bars.ravel())
+        # The part to enlarge is a lively one, but not the one with the most extreme event.
+        parts = row[: len(row) // self._window * self._window].reshape(-1, self._window)
+        start = self._window * int(np.argsort(parts.var(axis=1))[int(0.8 * (len(parts) - 1))])
+        spectrum, whole, detail, mark = self.artists[-4:]
+        spectrum.set_data(self._frequencies, self._levels[place])
+        for line, part in ((whole, row), (detail, row[start : start + self._window])):
+            samples, values = _thinned(part)
+            line.set_data(samples / self._rate, values)
+        mark.set_data(np.array([start, start + self._window]) / self._rate, [0.97, 0.97])
+        reach = 6 * 2.0 ** np.ceil(np.log2(max(np.abs(row).max() / 6, 0.5)))
+        for ax in self._courses:
+            ax.set_ylim(-reach, reach)
+        return reach
+
+
+def component(
+    fit: "Unmixing",
+    x: Any,
+    number: int,
+    *,
+    sfreq: float | None = None,
+    positions: Positions = None,
+    axes: Sequence[Axes] | None = None,
+) -> Sequence[Axes]:
+    """Draw one component's map, its spectrum, its time course and a part of that enlarged.
+
+    Args:
+        fit: The result of `ica`.
+        x: The samples × channels to show.
+        number: The component.
+        sfreq: The sampling rate in Hz.
+        positions: As for `scalp_maps`. Without positions, the map is a bar for each channel.
+        axes: Four axes to draw on.
+    """
+    numbers = chosen(fit.n_components, [number], 1)
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = list(pyplot.subplots(1, 4, figsize=(13, 2.6), layout="constrained")[1])
+    if np.size(axes) != 4:  # type: ignore[arg-type]
+        raise InputError("axes must be four axes: for the map, the spectrum and two time courses.")
+    _Panel(list(np.ravel(axes)), fit, x, numbers, sfreq, positions).show(0)  # type: ignore[arg-type]
+    return axes
+
+
+def component_pictures(
+    fit: "Unmixing", x: Any, *, sfreq: float | None = None, positions: Positions = None
+) -> Iterator[bytes]:
+    """Yield every component's picture, as drawn by `component`, as the bytes of a PNG file."""
+    figure = Figure(figsize=_SIZE, dpi=110)
+    canvas = FigureCanvasAgg(figure)
+    boxes = [_HEAD_BOX, *_BOXES[1:]] if len(placed(fit, positions)[0]) >= 3 else _BOXES
+    with matplotlib.rc_context({"font.size": 8.5}):
+        axes = [figure.add_axes(box) for box in boxes]
+        panel = _Panel(axes, fit, x, range(fit.n_components), sfreq, positions)
+    for artist in panel.artists:
+        artist.set_animated(True)
+    # Ticks and text take nearly all of the time, so they are drawn once for each range.
+    backgrounds = {}
+    for number in range(fit.n_components):
+        reach = panel.show(number)
+        if reach not in backgrounds:
+            canvas.draw()  # type: ignore[no-untyped-call]
+            backgrounds[reach] = canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
+        canvas.restore_region(backgrounds[reach])  # type: ignore[no-untyped-call]
+        for artist in panel.artists:
+            figure.draw_artist(artist)
+        file = io.BytesIO()
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
+        pixels.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
+            file, "png", compress_level=3
+        )
+        yield file.getvalue()

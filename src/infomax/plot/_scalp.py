@@ -10,9 +10,8 @@ from matplotlib.image import AxesImage
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
-from ..io.montage import positions as standard_positions
-from ._axes import axes
-from ._ica import chosen
+from .._recordings.montage import positions as standard_positions
+from ._axes import axes, chosen
 
 if TYPE_CHECKING:
     from .._ica import Unmixing
@@ -101,7 +100,7 @@ def scalp_maps(
         components: The components' numbers; by default the first 72.
         ax: The axes to draw on.
     """
-    numbers = chosen(fit, components, 72)
+    numbers = chosen(fit.n_components, components, 72)
     channels, points = placed(fit, positions)
     if len(channels) < 3:
         raise InputError(

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import fft
 
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError, require
 from .._ica import Screening, Unmixing, screen
-from ._data import Data, Rows, spans
-from ._stretches import Stretch, joined_rows, lowpass_kernel
+from ..io._data import Data, Rows, spans
 
 _HIGHPASS = 1.0
 _MEMORY_VALUES = 1 << 25
@@ -110,12 +110,41 @@ class Prepared:
         """Return the sources of every sample, unfiltered, about each run's own mean."""
         offsets = np.cumsum([0, *(len(run.values) for run in self.runs)])
         whole = [
-            Stretch(run.values, 0, len(run.values), offset, -mean_of(run.values, kept))
+            _Stretch(run.values, 0, len(run.values), offset, -mean_of(run.values, kept))
             for run, kept, offset in zip(self.runs, self.kept, offsets, strict=False)
         ]
-        centred = partial(joined_rows, whole, None, np.zeros(fit.n_channels))
+        centred = partial(_joined_rows, whole, None, np.zeros(fit.n_channels))
         shape = (len(self.values), fit.n_components)
         return Rows(lambda start, stop: centred(start, stop) @ fit.unmixing.T, shape)
+
+
+def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepared:
+    """Find glitches and padding, then filter each good stretch alone, so that none is smeared.
+
+    Args:
+        runs: One recording from `read`, or several with the same channels in the same order.
+        highpass: The edge of a zero-phase filter in Hz, or 0 for none. By default it is 1 Hz if
+            the sampling rate is known, except for sound. Unfiltered runs are moved to the mean
+            of the first.
+    """
+    runs = (runs,) if isinstance(runs, Data) else tuple(runs)
+    _check_runs(runs)
+    highpass = _edge(runs[0], highpass)
+    parts = [screened(run) for run in runs]
+    offsets = np.cumsum([0, *(len(run.values) for run in runs)])
+    width = len(runs[0].names)
+    kernel = _lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None
+    means = [
+        np.zeros(width) if highpass else mean_of(run.values, part.kept)
+        for run, part in zip(runs, parts, strict=True)
+    ]
+    stretches = [
+        _Stretch(run.values, int(start), int(stop), int(offset), means[0] - mean)
+        for run, part, mean, offset in zip(runs, parts, means, offsets, strict=False)
+        for start, stop in part.kept
+    ]
+    values = Rows(partial(_joined_rows, stretches, kernel, means[0]), (int(offsets[-1]), width))
+    return Prepared(values, _joined(parts, offsets), highpass, runs, tuple(p.kept for p in parts))
 
 
 def _check_runs(runs: Sequence[Data]) -> None:
@@ -176,30 +205,51 @@ def _joined(parts: Sequence[Screening], offsets: Array) -> Screening:
     )
 
 
-def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepared:
-    """Find glitches and padding, then filter each good stretch alone, so that none is smeared.
+@dataclass(frozen=True)
+class _Stretch:
+    """Rows [start, stop) of one run, which begins at row `offset` of the joined data."""
 
-    Args:
-        runs: One recording from `read`, or several with the same channels in the same order.
-        highpass: The edge of a zero-phase filter in Hz, or 0 for none. By default it is 1 Hz if
-            the sampling rate is known, except for sound. Unfiltered runs are moved to the mean
-            of the first.
-    """
-    runs = (runs,) if isinstance(runs, Data) else tuple(runs)
-    _check_runs(runs)
-    highpass = _edge(runs[0], highpass)
-    parts = [screened(run) for run in runs]
-    offsets = np.cumsum([0, *(len(run.values) for run in runs)])
-    width = len(runs[0].names)
-    kernel = lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None
-    means = [
-        np.zeros(width) if highpass else mean_of(run.values, part.kept)
-        for run, part in zip(runs, parts, strict=True)
-    ]
-    stretches = [
-        Stretch(run.values, int(start), int(stop), int(offset), means[0] - mean)
-        for run, part, mean, offset in zip(runs, parts, means, offsets, strict=False)
-        for start, stop in part.kept
-    ]
-    values = Rows(partial(joined_rows, stretches, kernel, means[0]), (int(offsets[-1]), width))
-    return Prepared(values, _joined(parts, offsets), highpass, runs, tuple(p.kept for p in parts))
+    values: Any
+    start: int
+    stop: int
+    offset: int
+    shift: Array | float = 0.0
+
+
+def _lowpass_kernel(highpass: float, sfreq: float) -> Array:
+    """Return the complement of MNE's default high-pass, a Hamming-windowed sinc."""
+    transition = min(max(highpass / 4, 2), highpass)
+    half = round(3.3 * sfreq / transition) // 2
+    cutoff = (highpass - transition / 2) / sfreq
+    kernel = np.sinc(2 * cutoff * np.arange(-half, half + 1)) * np.hamming(2 * half + 1)
+    return kernel / kernel.sum()
+
+
+def _highpassed(stretch: _Stretch, kernel: Array, start: int, stop: int) -> Array:
+    """Filter some rows exactly as the whole stretch would be, with its two ends mirrored."""
+    half = len(kernel) // 2
+    first, last = max(start - half, stretch.start), min(stop + half, stretch.stop)
+    margins = (half - (start - first), half - (last - stop))
+    block = np.pad(np.asarray(stretch.values[first:last], float).T, ((0, 0), margins), "symmetric")
+    block -= block[:, :1].copy()  # So that a flat channel gives exactly zero.
+    size = fft.next_fast_len(block.shape[1], real=True)
+    spectrum = fft.rfft(block, size, workers=-1) * fft.rfft(kernel, size)
+    slow = fft.irfft(spectrum, size, workers=-1)[:, 2 * half : block.shape[1]]
+    return (block[:, half : block.shape[1] - half] - slow).T
+
+
+def _joined_rows(
+    stretches: Sequence[_Stretch], kernel: Array | None, fill: Array, start: int, stop: int
+) -> Array:
+    """Return rows of the joined data, with `fill` between the stretches."""
+    block = np.tile(fill, (stop - start, 1))
+    for stretch in stretches:
+        first = max(start - stretch.offset, stretch.start)
+        last = min(stop - stretch.offset, stretch.stop)
+        if first < last:
+            block[first + stretch.offset - start : last + stretch.offset - start] = (
+                stretch.values[first:last] + stretch.shift
+                if kernel is None
+                else _highpassed(stretch, kernel, first, last)
+            )
+    return block

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._core.errors import DataWarning, warn
 from .._ica import Removal, Screening, Unmixing
-from ._data import Rows
-from ._reading import read_matching
-from ._writing import write
+from ..io._api import read_matching, write
+from ..io._data import Rows
 from .preparation import mean_of, screened
 
 

@@ -1,4 +1,4 @@
-"""What the commands share: their options, and how they deliver a result."""
+"""How the commands deliver a result: on the terminal, as JSON, and in a folder."""
 
 import dataclasses
 import json
@@ -6,9 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 import infomax as im
 
@@ -16,17 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     Draw = Callable[[], Mapping[str, Figure]]
-
-Out = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Folder for the saved result, pictures and HTML report."),
-]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for scripts.")]
-Columns = Annotated[
-    str | None, typer.Option(metavar="A,B", help="The columns or channels to read, by name.")
-]
-Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
 
 RESULT, REPORT = "result.npz", "report.html"
 
@@ -79,6 +66,13 @@ def claim(paths: Iterable[Path], force: bool) -> None:
             raise im.InputError(f"{path} is a folder; choose another --out.")
         if path.exists() and not force:
             raise im.InputError(f"{path} exists; pass --force to overwrite it, or change --out.")
+
+
+def labels(files: list[Path]) -> list[str]:
+    """Name each file's output after it, with a number in front if two names are the same."""
+    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    distinct = len({stem.casefold() for stem in stems}) == len(stems)
+    return stems if distinct else [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
 
 
 def picture(draw: Callable[..., object], *arguments: object) -> "Figure":

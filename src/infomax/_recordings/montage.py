@@ -9,8 +9,8 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError, require
-from ._data import Data
-from ._names import plain_name
+from ..io._columns import plain_name
+from ..io._data import Data
 
 # The rows of the 10-5 system, 5% of the way from nasion to inion apart, with their other names.
 _ROWS = "n nfp fp afp af aff f ffc,fft fc,ft fcc,ftt c,t ccp,ttp cp,tp cpp,tpp p ppo po poo o oi i"
