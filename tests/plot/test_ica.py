@@ -62,3 +62,18 @@ def test_bad_arguments(ax):
         im.plot.sources(FIT, X, components=[5], ax=ax)
     with pytest.raises(im.InputError, match="positions are unknown"):
         im.plot.scalp_maps(FIT, {}, ax=ax)
+
+
+@pytest.mark.parametrize(
+    "positions",
+    [
+        [[0, 1], [0, 0.5], [0, 0], [0, -0.5], [0, -1]],
+        [[0, 1], [1, 0], [1, 0], [-1, 0], [0, -1]],
+    ],
+    ids=["midline", "shared place"],
+)
+def test_maps_of_electrodes_in_a_line_or_in_one_place(ax, positions):
+    image = im.plot.scalp_maps(FIT, np.array(positions), components=[0], ax=ax).images[0]
+    values = image.get_array()
+    assert values.max() == pytest.approx(1, abs=0.2)
+    assert np.unravel_index(values.argmax(), values.shape)[0] < len(values) / 3

@@ -16,22 +16,30 @@ from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
 from ._axes import BLUE, ORANGE, axes, chosen
-from ._scalp import WEIGHT_LABEL, Positions, Scalp, placed, show
+from ._scalp import FEWEST_PLACES, WEIGHT_LABEL, Positions, Scalp, placed, show
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
     from .._ica import Unmixing
 
-_COLUMNS = 700
+_MOST_SOURCES, _MOST_SPECTRA = 16, 8  # More lines would be hard to tell apart.
+_COLUMNS = 700  # About the pixels across a time course.
+_MEDIAN_SAMPLES = 5000  # They place a median to within 2% of a deviation.
+_WINDOW_SECONDS, _WINDOW_SAMPLES = 2, (256, 2048)  # Half a hertz, unless too coarse or too noisy.
+_LEAST_POWER = 1e-20  # A silent source is drawn at -200 dB.
+_DETAIL_SECONDS, _DETAIL_SAMPLES = 10, 1000  # A page of EEG, with and without a sampling rate.
+_COMPRESSION = 3  # Of 9. Higher levels take much longer to save a little space.
+
+# A component's picture in inches, and its four axes as left, bottom, width and height.
 _SIZE = (11.0, 1.9)
-_BOXES = [(0.045, 0.23, 0.13, 0.66), (0.29, 0.23, 0.16, 0.66)]
-_BOXES += [(0.51, 0.23, 0.22, 0.66), (0.77, 0.23, 0.22, 0.66)]
-_HEAD_BOX = (0.0, 0.04, 0.17, 0.92)
+_BARS_BOX, _HEAD_BOX = (0.045, 0.23, 0.13, 0.66), (0.0, 0.04, 0.17, 0.92)
+_OTHER_BOXES = [(0.29, 0.23, 0.16, 0.66), (0.51, 0.23, 0.22, 0.66), (0.77, 0.23, 0.22, 0.66)]
 
 
 def _sources_of(fit: "Unmixing", x: Any, numbers: Sequence[int]) -> Array:
     """Return the time courses, one to a row, each about its median."""
     rows = np.asarray(fit.transform(x)).T[list(numbers)]
-    return rows - np.median(rows[:, :: max(rows.shape[1] // 5000, 1)], axis=1, keepdims=True)
+    step = max(rows.shape[1] // _MEDIAN_SAMPLES, 1)
+    return rows - np.median(rows[:, ::step], axis=1, keepdims=True)
 
 
 def _rate_of(sfreq: float | None) -> float:
@@ -59,9 +67,10 @@ def _thinned(row: Array) -> tuple[Array, Array]:
     return np.repeat(starts, 2), extremes.ravel()
 
 
+# Importing scipy.signal for its `welch` would slow a short report by well over a tenth.
 def _welch(rows: Array, rate: float) -> tuple[Array, Array]:
     """Return frequencies above zero, and each row's power density there in dB."""
-    length = int(min(np.clip(2 * rate, 256, 2048), max(rows.shape[1] // 4, 2)))
+    length = int(min(np.clip(_WINDOW_SECONDS * rate, *_WINDOW_SAMPLES), max(rows.shape[1] // 4, 2)))
     window = np.hanning(length + 2)[1:-1]
     powers = []
     for row in rows:
@@ -69,7 +78,7 @@ def _welch(rows: Array, rate: float) -> tuple[Array, Array]:
         spectrum = np.fft.rfft((pieces - pieces.mean(axis=1, keepdims=True)) * window)
         powers.append(np.mean(np.abs(spectrum[:, 1:]) ** 2, axis=0))
     density = 2 * np.array(powers) / (rate * window @ window)
-    return np.fft.rfftfreq(length, 1 / rate)[1:], 10 * np.log10(np.maximum(density, 1e-20))
+    return np.fft.rfftfreq(length, 1 / rate)[1:], 10 * np.log10(np.maximum(density, _LEAST_POWER))
 
 
 def sources(
@@ -89,7 +98,7 @@ def sources(
         sfreq: The sampling rate in Hz, for a time axis in seconds.
         ax: The axes to draw on.
     """
-    numbers, rate = chosen(fit.n_components, components, 16), _rate_of(sfreq)
+    numbers, rate = chosen(fit.n_components, components, _MOST_SOURCES), _rate_of(sfreq)
     rows = _sources_of(fit, x, numbers)
     gap = max(6, round(1.5 * float(np.median(np.quantile(np.abs(rows), 0.9995, axis=1)))))
     ax = axes(ax)
@@ -111,7 +120,7 @@ def spectra(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw power spectra by Welch's method, by default the first 8. See `sources`."""
-    numbers = chosen(fit.n_components, components, 8)
+    numbers = chosen(fit.n_components, components, _MOST_SPECTRA)
     frequencies, levels = _welch(_sources_of(fit, x, numbers), _rate_of(sfreq))
     ax = axes(ax)
     ax.plot(frequencies, levels.T, lw=1, label=list(map(str, numbers)))
@@ -157,11 +166,14 @@ class _Panel:
         self._frequencies, self._levels = _welch(self._rows, self._rate)
         self._mixing = fit.mixing[:, numbers]
         length = self._rows.shape[1]
-        self._window = max(min(round(10 * self._rate) if sfreq else 1000, length // 5), 1)
+        window = round(_DETAIL_SECONDS * sfreq) if sfreq else _DETAIL_SAMPLES
+        self._window = max(min(window, length // 5), 1)
         weights, spectrum, whole, detail = axes
         self._courses = whole, detail
-        self._channels, points = placed(fit, positions)
-        self._scalp = Scalp(points) if len(points) >= 3 else None
+        channels, points = placed(fit, positions)
+        self._scalp = Scalp(points) if len(points) >= FEWEST_PLACES else None
+        if self._scalp:
+            self._maps = self._scalp.images(self._mixing[channels])
         self.artists = self._lay_out_weights(weights, fit.channels)
         self.artists += [ax.plot([], color=BLUE, lw=0.7)[0] for ax in axes[1:]]
         self.artists += whole.plot([], color=ORANGE, lw=3, transform=whole.get_xaxis_transform())
@@ -192,7 +204,7 @@ class _Panel:
         """Show one of the components, and return the reach of its time course's axis."""
         row, weights = self._rows[place], self._mixing[:, place]
         if self._scalp:
-            self.artists[0].set_data(self._scalp.image(weights[self._channels]))
+            self.artists[0].set_data(self._maps[place])
         else:
             bars = np.outer(weights / np.abs(weights).max(), [0, 1, np.nan])
             self.artists[0].set_data(np.repeat(np.arange(len(weights)), 3), bars.ravel())
@@ -247,13 +259,15 @@ def component_pictures(
     """Yield every component's picture, as drawn by `component`, as the bytes of a PNG file."""
     figure = Figure(figsize=_SIZE, dpi=110)
     canvas = FigureCanvasAgg(figure)
-    boxes = [_HEAD_BOX, *_BOXES[1:]] if len(placed(fit, positions)[0]) >= 3 else _BOXES
+    has_map = len(placed(fit, positions)[0]) >= FEWEST_PLACES
+    boxes = [_HEAD_BOX if has_map else _BARS_BOX, *_OTHER_BOXES]
     with matplotlib.rc_context({"font.size": 8.5}):
         axes = [figure.add_axes(box) for box in boxes]
         panel = _Panel(axes, fit, x, range(fit.n_components), sfreq, positions)
     for artist in panel.artists:
         artist.set_animated(True)
-    # Ticks and text take nearly all of the time, so they are drawn once for each range.
+    # Ticks and text are drawn once for each range. Drawing them for every component makes
+    # `infomax ica` on 64 channels take half as long again.
     backgrounds = {}
     for number in range(fit.n_components):
         reach = panel.show(number)
@@ -265,7 +279,5 @@ def component_pictures(
             figure.draw_artist(artist)
         file = io.BytesIO()
         pixels = Image.fromarray(np.asarray(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
-        pixels.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
-            file, "png", compress_level=3
-        )
+        pixels.convert("RGB").save(file, "png", compress_level=_COMPRESSION)
         yield file.getvalue()

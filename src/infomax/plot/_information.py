@@ -12,10 +12,12 @@ from .._core.errors import InputError
 from .._core.results import Information, with_error
 from ._axes import BLUE, GREY, axes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
     from .._measure.density import ResponseDensity
     from .._measure.physiology import SpecificInformation
     from .._optimise.capacity import Capacity
+
+_VISIBLE = 1e-4  # Of the highest density; far below one pixel.
 
 
 def information(result: Information, *, ax: Axes | None = None) -> Axes:
@@ -72,10 +74,11 @@ def density(result: "ResponseDensity", *, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="Count (spikes)", ylabel="Probability")
     else:
         ax.set(xlabel="Response", ylabel="Density (per unit of response)")
-    visible = result.responses[result.density > 1e-4 * result.density.max()]
+    visible = result.responses[result.density > _VISIBLE * result.density.max()]
     ax.set_ylim(bottom=0)
     if visible[0] < visible[-1]:  # Heavy tails would leave the bulk a sliver.
-        ax.set_xlim(visible[0] - result.discrete, visible[-1] + result.discrete)
+        margin = 1 if result.discrete else 0
+        ax.set_xlim(visible[0] - margin, visible[-1] + margin)
     return ax
 
 

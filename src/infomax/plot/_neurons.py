@@ -15,11 +15,12 @@ from ..noise import Counts
 from ..stimuli import Samples, as_stimulus
 from ._axes import BLUE, GREY, ORANGE, axes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
     from .._efficiency import Efficiency
 
-_DRAWS = 50_000
-_MOST_LINES = 8
+_DRAWS = 50_000  # Enough for a smooth histogram.
+_MOST_LEVELS = 300  # Up to this many values that repeat are drawn as lines, which still stay apart.
+_MOST_LINES = 8  # More filters than this are easier to read as an image.
 
 
 def _encoder_of(source: object) -> Encoder:
@@ -94,8 +95,8 @@ def _histogram(ax: Axes, values: Array, low: float, high: float) -> None:
         "transform": ax.get_xaxis_transform(),
         "label": "Stimulus",
     }
-    if len(levels) <= 300 and counts.mean() > 2:
-        width = min(600 / len(levels), 6) / 2
+    if len(levels) <= _MOST_LEVELS and counts.mean() > 2:
+        width = min(_MOST_LEVELS / len(levels), 3)
         ax.vlines(levels, 0, 0.8 * counts / counts.max(), linewidth=width, **behind)
     else:
         counts, edges = np.histogram(values, 80, (low, high))

@@ -13,19 +13,17 @@ from .._core.errors import InputError
 from .._recordings.montage import positions as standard_positions
 from ._axes import axes, chosen
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
     from .._ica import Unmixing
 
 Positions = Mapping[str, Any] | Array | None
 WEIGHT_LABEL = "Weight / largest"
+FEWEST_PLACES = 3  # Those of a plane.
+_MOST_MAPS = 72  # More would be too small to read.
 _PIXELS = 120
+_MARGIN = 0.14  # How far the nose, and a map, reach beyond the head, in its radii.
+_SMOOTHING = 1e-9  # Too little to see, but it lets two sensors share a place, as gradiometers do.
 _ANGLES = np.linspace(0, 2 * np.pi, 65)
-
-
-def _spline(points: Array, at: Array) -> Array:
-    """Return the basis of thin-plate splines through `points`, with a plane, at other points."""
-    squares = ((at[:, None] - points) ** 2).sum(axis=2)
-    return np.column_stack([squares * np.log(np.maximum(squares, 1e-30)), np.ones(len(at)), at])
 
 
 def placed(fit: "Unmixing", positions: Positions) -> tuple[list[int], Array]:
@@ -46,29 +44,39 @@ def placed(fit: "Unmixing", positions: Positions) -> tuple[list[int], Array]:
 
 
 class Scalp:
-    """Turns weights at the electrodes into an image that fills the square from -1 to 1."""
+    """Turns weights at the electrodes into images that fill the square from -1 to 1."""
 
     def __init__(self, points: Array) -> None:
-        self.head = 1 / (0.14 + max(1.0, float(np.hypot(*points.T).max())))
+        self.head = 1 / (_MARGIN + max(1.0, float(np.hypot(*points.T).max())))
         self.points = points * self.head
         side = np.linspace(-1, 1, _PIXELS)
         grid = np.stack(np.meshgrid(side, -side), axis=-1).reshape(-1, 2)
-        basis = _spline(self.points, self.points)
-        system = np.vstack([basis, np.pad(basis[:, -3:].T, ((0, 0), (0, 3)))])
-        self._matrix = _spline(self.points, grid) @ np.linalg.pinv(system)[:, : len(points)]
         # Far from the electrodes the spline would only be guessing.
         directions = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
-        reach = (self.points @ directions).max(axis=0) + 0.14 * self.head
-        self._outside = (grid @ directions > reach).any(axis=1)
+        reach = (self.points @ directions).max(axis=0) + _MARGIN * self.head
+        self._inside = (grid @ directions <= reach).all(axis=1)
+        self._pixels = grid[self._inside]
 
-    def image(self, weights: Array) -> Array:
-        """Interpolate the weights as shares of the largest."""
-        values = self._matrix @ (weights / (np.abs(weights).max() or 1))
-        return np.where(self._outside, np.nan, values).reshape(_PIXELS, _PIXELS)
+    def images(self, weights: Array) -> Array:
+        """Interpolate each column of electrodes × components, as shares of its largest weight."""
+        from scipy.interpolate import RBFInterpolator
+
+        peaks = np.abs(weights).max(axis=0)
+        # A thin-plate spline includes a plane, which electrodes in one line do not fix.
+        in_line = np.linalg.matrix_rank(self.points - self.points[0]) < 2
+        spline = RBFInterpolator(
+            self.points,
+            weights / np.where(peaks > 0, peaks, 1),
+            smoothing=_SMOOTHING,
+            kernel="linear" if in_line else "thin_plate_spline",
+        )
+        images = np.full((len(peaks), _PIXELS**2), np.nan)
+        images[:, self._inside] = spline(self._pixels).T
+        return images.reshape(-1, _PIXELS, _PIXELS)
 
     def decorate(self, ax: Axes, centres: Array) -> list[Any]:
         """Draw the head, its nose and the electrodes about each centre."""
-        nose = [[np.nan] * 2, [-0.15, 0.99], [0, 1.14], [0.15, 0.99], [np.nan] * 2]
+        nose = [[np.nan] * 2, [-0.15, 0.99], [0, 1 + _MARGIN], [0.15, 0.99], [np.nan] * 2]
         outline = self.head * np.vstack([np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)]), nose])
         lines, dots = ((centres[:, None] + p).reshape(-1, 2).T for p in (outline, self.points))
         size = 2.2 if len(centres) < 20 else 1.4
@@ -100,9 +108,9 @@ def scalp_maps(
         components: The components' numbers; by default the first 72.
         ax: The axes to draw on.
     """
-    numbers = chosen(fit.n_components, components, 72)
+    numbers = chosen(fit.n_components, components, _MOST_MAPS)
     channels, points = placed(fit, positions)
-    if len(channels) < 3:
+    if len(channels) < FEWEST_PLACES:
         raise InputError(
             "The channels' positions are unknown; pass positions=im.io.positions(...)."
         )
@@ -111,8 +119,7 @@ def scalp_maps(
     down = -(-len(numbers) // across)
     above, beside = _PIXELS // 4, _PIXELS // 20
     tiles = np.full((down * across, _PIXELS + above, _PIXELS + 2 * beside), np.nan, np.float32)
-    for tile, number in zip(tiles, numbers, strict=False):
-        tile[above:, beside:-beside] = scalp.image(fit.mixing[channels, number])
+    tiles[: len(numbers), above:, beside:-beside] = scalp.images(fit.mixing[channels][:, numbers])
     height, width = 2 * np.array(tiles.shape[1:]) / _PIXELS
     rows, columns = np.divmod(np.arange(len(numbers)), across)
     centres = np.column_stack([width * (columns + 0.5), 1 - height * (rows + 1)])
