@@ -17,7 +17,7 @@ _ROWS = "n nfp fp afp af aff f ffc,fft fc,ft fcc,ftt c,t ccp,ttp cp,tp cpp,tpp p
 _ROW_NUMBERS = {name: n for n, row in enumerate(_ROWS.split()) for name in row.split(",")}
 _ALIASES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "o9": "i1", "o10": "i2"}
 _ALIASES |= {"a1": "t9", "a2": "t10", "m1": "tp9", "m2": "tp10"}
-_FEWEST = 4
+_FEWEST = 4  # It takes four points to fix a sphere.
 
 
 def _direction(polar: float, azimuth: float) -> Array:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import fft
+import scipy  # Its modules load on first use, which `infomax clean` never makes.
 
 from .._core import checks
 from .._core.checks import Array
@@ -18,11 +18,15 @@ from .._core.errors import InputError, require
 from .._ica import Screening, Unmixing, screen
 from ..io._data import Data, Rows, spans
 
-_HIGHPASS = 1.0
-_MEMORY_VALUES = 1 << 25
-_EXCERPT_VALUES = 1 << 23
-_CHUNK_VALUES = 1 << 22
-_CONNECT_SECONDS = 10
+_HIGHPASS = 1.0  # In Hz: the usual edge before ICA, which slow drifts would otherwise dominate.
+# Outside these shares of the sampling rate, the filter would have millions of taps, or would take
+# away more than half of the spectrum.
+_LOWEST_EDGE, _HIGHEST_EDGE = 1e-6, 1 / 4
+# These trade memory for speed, or for how much of a recording the report shows.
+_MEMORY_VALUES = 1 << 25  # 270 MB
+_EXCERPT_VALUES = 1 << 23  # 67 MB
+_CHUNK_VALUES = 1 << 22  # 34 MB to a Dask task
+_CONNECT_SECONDS = 10  # So that a mistyped address fails soon.
 
 
 def screened(data: Data, only_missing: bool = False) -> Screening:
@@ -176,7 +180,7 @@ def _edge(first: Data, highpass: float | None) -> float:
     highpass = float(checks.non_negative(highpass, "highpass", [0]))
     if highpass and not first.sfreq:
         raise InputError(f"Filtering {first.path.name} needs its sampling rate; pass --sfreq.")
-    if highpass and first.sfreq and not first.sfreq / 1e6 < highpass < first.sfreq / 4:
+    if highpass and first.sfreq and not _LOWEST_EDGE < highpass / first.sfreq < _HIGHEST_EDGE:
         raise InputError(
             f"A high-pass at {highpass:g} Hz does not suit a sampling rate of {first.sfreq:g} Hz; "
             "change --highpass, or pass 0 for none."
@@ -216,8 +220,13 @@ class _Stretch:
     shift: Array | float = 0.0
 
 
+# Importing scipy.signal for `firwin` and `oaconvolve` takes half a second, which would slow
+# `infomax ica` by well over a tenth.
 def _lowpass_kernel(highpass: float, sfreq: float) -> Array:
-    """Return the complement of MNE's default high-pass, a Hamming-windowed sinc."""
+    """Return the complement of MNE's default high-pass, a Hamming-windowed sinc.
+
+    The width of the transition and the length of the kernel follow `mne.filter.create_filter`.
+    """
     transition = min(max(highpass / 4, 2), highpass)
     half = round(3.3 * sfreq / transition) // 2
     cutoff = (highpass - transition / 2) / sfreq
@@ -232,9 +241,9 @@ def _highpassed(stretch: _Stretch, kernel: Array, start: int, stop: int) -> Arra
     margins = (half - (start - first), half - (last - stop))
     block = np.pad(np.asarray(stretch.values[first:last], float).T, ((0, 0), margins), "symmetric")
     block -= block[:, :1].copy()  # So that a flat channel gives exactly zero.
-    size = fft.next_fast_len(block.shape[1], real=True)
-    spectrum = fft.rfft(block, size, workers=-1) * fft.rfft(kernel, size)
-    slow = fft.irfft(spectrum, size, workers=-1)[:, 2 * half : block.shape[1]]
+    size = scipy.fft.next_fast_len(block.shape[1], real=True)
+    spectrum = scipy.fft.rfft(block, size, workers=-1) * scipy.fft.rfft(kernel, size)
+    slow = scipy.fft.irfft(spectrum, size, workers=-1)[:, 2 * half : block.shape[1]]
     return (block[:, half : block.shape[1] - half] - slow).T
 
 

@@ -4,15 +4,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy  # Its modules load on first use, which `infomax clean` never makes.
 
 from .._core.checks import Array
+from .._core.numerics import TINY
 from .._ica import Unmixing
 from .preparation import Prepared
 
-# The band in Hz in which a component is compared with each kind of reference channel.
+# The thresholds here are rules of thumb. Loosening any of them misses fewer artefacts, and suggests
+# more components of the brain.
+
+# For each type of reference channel: the artefact, the band in Hz, and the least correlation.
 _REFERENCES = {"eog": ("blink", (1, 10), 0.6), "ecg": ("heartbeat", (5, 30), 0.5)}
-_FOREHEAD = 0.7
+_REFERENCE_SECONDS = 5  # Over less, narrow bands correlate by chance.
+
+_FOREHEAD, _BEHIND = 0.7, 0.1  # On a map, where Fpz is at 1, AFz at 0.75, FCz at 0.25 and Cz at 0.
+_LEAST_OVER_EYES, _MOST_BEHIND = 0.35, 0.2  # Mean weights, as shares of the largest.
+_LEAST_SKEWNESS = 0.8
+_BLINK_SECONDS, _SLOW_SHARE = 0.06, 0.6  # Averaging this long keeps a blink, but not muscle noise.
+
+_BEAT_SECONDS = (60 / 180, 60 / 40)  # 180 to 40 beats a minute.
+_QRS_SECONDS = 0.15  # A little longer than the peak of a beat.
+_LOWEST_SFREQ = 50  # Below this, that peak spans under five samples.
+_PEAK_SECONDS = 0.6  # A beat is the tallest within half of this, just under the shortest interval.
+_PEAK_DEVIATIONS = 2.5
+_RHYTHM_SECONDS, _FEWEST_INTERVALS = 10, 8  # Fewer intervals are often even by chance.
+_JITTER, _EVEN_SHARE = 0.2, 0.75  # Intervals this close to the median must fill this much time.
 
 
 @dataclass(frozen=True)
@@ -26,11 +43,11 @@ class Suggestion:
 
 def _band(values: Array, sfreq: float, low: float, high: float) -> Array:
     """Return the Fourier coefficients between two frequencies, scaled to length one."""
-    frequencies = fft.rfftfreq(len(values), 1 / sfreq)
-    part = fft.rfft(values - values.mean(axis=0), axis=0)[
+    frequencies = scipy.fft.rfftfreq(len(values), 1 / sfreq)
+    part = scipy.fft.rfft(values - values.mean(axis=0), axis=0)[
         (low <= frequencies) & (frequencies <= high)
     ]
-    return part / np.maximum(np.linalg.norm(part, axis=0), np.finfo(float).tiny)
+    return part / np.maximum(np.linalg.norm(part, axis=0), TINY)
 
 
 def _by_reference(sources: Array, prepared: Prepared) -> list[Suggestion]:
@@ -44,7 +61,7 @@ def _by_reference(sources: Array, prepared: Prepared) -> list[Suggestion]:
         stop = min(start + len(sources), len(run.values))
         reference = np.asarray(run.source.take([number])[start:stop], float)
         good = ~prepared.screening.left_out[start:stop] & np.isfinite(reference[:, 0])
-        if good.sum() < 5 * run.sfreq:
+        if good.sum() < _REFERENCE_SECONDS * run.sfreq:
             continue
         parts = [_band(side[: len(good)][good], run.sfreq, *band) for side in (sources, reference)]
         correlations = np.abs((parts[0].T @ parts[1].conj()).real)[:, 0]
@@ -58,42 +75,42 @@ def _blink(source: Array, weights: Array, places: Array, sfreq: float | None) ->
     """A blink is a rare, slow, one-sided swing, of one sign over both eyes and faint behind."""
     front = places[:, 1] > _FOREHEAD
     left, right = front & (places[:, 0] < 0), front & (places[:, 0] > 0)
-    behind = places[:, 1] < 0.1
+    behind = places[:, 1] < _BEHIND
     if not (left.any() and right.any() and behind.any()):
         return ""
     # Measured from the back of the head, so that the choice of reference does not matter.
     weights = weights - np.median(weights[behind])
     peak = np.abs(weights).argmax()
     weights = weights / (weights[peak] or 1)
-    frontal = front[peak] and min(weights[left].mean(), weights[right].mean()) > 0.35
-    if not frontal or np.abs(weights[behind]).mean() > 0.2:
+    frontal = front[peak] and min(weights[left].mean(), weights[right].mean()) > _LEAST_OVER_EYES
+    if not frontal or np.abs(weights[behind]).mean() > _MOST_BEHIND:
         return ""
     centred = source - source.mean()
-    skew = abs(np.mean(centred**2 * centred)) / np.mean(centred**2) ** 1.5
-    # Averages over 60 ms keep a blink and lose muscle noise.
-    slow = (
-        not sfreq
-        or ndimage.uniform_filter1d(centred, max(round(0.06 * sfreq), 1)).var()
-        > 0.6 * centred.var()
-    )
-    return (
-        f"slow one-sided swings over both eyes (skewness {skew:.1f})" if skew > 0.8 and slow else ""
-    )
+    skewness = abs(np.mean(centred**2 * centred)) / np.mean(centred**2) ** 1.5
+    if sfreq:
+        averaged = scipy.ndimage.uniform_filter1d(centred, max(round(_BLINK_SECONDS * sfreq), 1))
+        if averaged.var() <= _SLOW_SHARE * centred.var():
+            return ""
+    if skewness > _LEAST_SKEWNESS:
+        return f"slow one-sided swings over both eyes (skewness {skewness:.1f})"
+    return ""
 
 
 def _heartbeat(source: Array, sfreq: float) -> str:
     """A heartbeat is a sharp peak of one sign that returns evenly, 40 to 180 times a minute."""
-    if sfreq < 50 or len(source) < 10 * sfreq:
+    if sfreq < _LOWEST_SFREQ or len(source) < _RHYTHM_SECONDS * sfreq:
         return ""
-    sharp = source - ndimage.uniform_filter1d(source, round(0.15 * sfreq))
+    sharp = source - scipy.ndimage.uniform_filter1d(source, round(_QRS_SECONDS * sfreq))
     sharp = sharp * np.sign(np.mean(sharp**2 * sharp))
-    tallest = sharp == ndimage.maximum_filter1d(sharp, round(0.6 * sfreq))
-    intervals = np.diff(np.flatnonzero(tallest & (sharp > 2.5 * sharp.std()))) / sfreq
-    if len(intervals) < 8:
+    tallest = sharp == scipy.ndimage.maximum_filter1d(sharp, round(_PEAK_SECONDS * sfreq))
+    beats = np.flatnonzero(tallest & (sharp > _PEAK_DEVIATIONS * sharp.std()))
+    intervals = np.diff(beats) / sfreq
+    if len(intervals) < _FEWEST_INTERVALS:
         return ""
     usual = np.median(intervals)
-    even = intervals[np.abs(intervals - usual) < 0.2 * usual]
-    if 1 / 3 <= usual <= 1.5 and even.sum() > 0.75 * np.count_nonzero(source) / sfreq:
+    even = intervals[np.abs(intervals - usual) < _JITTER * usual]
+    shortest, longest = _BEAT_SECONDS
+    if shortest <= usual <= longest and even.sum() > _EVEN_SHARE * np.count_nonzero(source) / sfreq:
         return f"sharp, even peaks, {60 / usual:.0f} a minute"
     return ""
 
