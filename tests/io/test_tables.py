@@ -180,3 +180,18 @@ def test_names_are_not_formulas_in_what_is_written(read, tmp_path):
     data = read("=cmd(),Fp2,Cz\n" + rows())
     im.io.write(tmp_path / "new.csv", data.values, like=data)
     assert (tmp_path / "new.csv").read_text().startswith("'=cmd(),Fp2,Cz\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_stimulus"),
+    [
+        *((name, False) for name in ("Trial no.", "onset", "t (µs)", "#", "sweep", "epoch")),
+        *((name, True) for name in ("rise time", "block size", "number", "stimulus", "frame1")),
+    ],
+)
+def test_a_stimulus_lacks_only_the_bookkeeping_that_a_recording_lacks(tmp_path, name, is_stimulus):
+    rng, path = np.random.default_rng(0), tmp_path / "trials.csv"
+    column = rng.integers(5, size=40) if is_stimulus else np.cumsum(rng.integers(1, 5, 40))
+    im.io.write_table(path, {"a": rng.random(40), name: column, "b": rng.random(40)})
+    assert im.io.read(path).names == ("a", "b")
+    assert (name in im.io.read_stimulus(path).names) == is_stimulus

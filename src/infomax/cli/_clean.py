@@ -43,7 +43,8 @@ def _targets(files: list[Path], out: Path, wanted: str | None) -> list[Path]:
         own = file.suffix.lower()
         suffix = asked or (".fif" if own in _RECORDINGS else _DEFAULTS.get(own, own))
         # MNE warns of any FIF file whose name does not end like this.
-        targets.append(out / f"{label}-clean{'_raw' * (suffix == '.fif')}{suffix}")
+        ending = "_raw.fif" if suffix == ".fif" else suffix
+        targets.append(out / f"{label}-clean{ending}")
     return targets
 
 

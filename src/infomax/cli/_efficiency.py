@@ -8,7 +8,6 @@ import typer
 import infomax as im
 
 from . import _options, _output
-from ._columns import read_stimulus
 
 
 def efficiency(
@@ -70,14 +69,14 @@ def efficiency(
         answers = im.io.read(file, [response], **options)
         if len(answers.names) != 1:
             raise im.InputError(f"--response takes one column, not {response}.")
-        x = read_stimulus(file, columns, response=answers.names[0], **options).values
+        x = _options.read_stimulus(file, columns, response=answers.names[0], **options).values
         x, responses = _logarithm(x) if log else x, answers.values[:, 0]
     elif width is None:
         raise im.InputError(
             "Give --width, the bin in which to count spikes, in their unit of time."
         )
     else:
-        data = read_stimulus(file, columns, timed=sfreq is None, **options)
+        data = _options.read_stimulus(file, columns, timed=sfreq is None, **options)
         rate = sfreq or (data.sfreq if data.time is None else None)
         if rate is None and data.time is None:
             raise im.InputError(f"{file} has no time column; give --sfreq.")

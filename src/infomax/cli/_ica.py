@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _EEGLAB = "eeglab.mat"
 _MATRICES = ("mixing.csv", "unmixing.csv")
 _PICTURES = ("maps", "sources", "spectra", "reliability")
+_PEAK = 0.9  # Of full scale, so that a player that resamples a source does not clip it.
 
 
 def _read(files: list[Path], columns: str | None, each: bool, **options: Any) -> list[list["Data"]]:
@@ -125,7 +126,9 @@ def ica(
         prepared = im.io.prepare(runs, highpass)
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
-        state = checkpoint and checkpoint.with_stem(checkpoint.stem + f"-{name}" * bool(name))
+        state = checkpoint
+        if checkpoint and name:
+            state = checkpoint.with_stem(f"{checkpoint.stem}-{name}")
         with prepared.distributed(scheduler) if scheduler else prepared.stored(folder) as samples:
             fit = im.ica(
                 samples,
@@ -162,7 +165,9 @@ def _source_files(run: "Data", wanted: bool | None, count: int) -> list[str]:
 def _outputs(run: "Data", sources: bool | None, eeglab: bool) -> list[str]:
     """Name every file that the fit of this run may write."""
     names = [RESULT, REPORT, *_MATRICES, *(f"{name}.png" for name in _PICTURES)]
-    return names + _source_files(run, sources, len(run.names)) + [_EEGLAB] * eeglab
+    if eeglab:
+        names.append(_EEGLAB)
+    return names + _source_files(run, sources, len(run.names))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -220,7 +225,7 @@ class _Unmixed:
             values = self.prepared.sources(fit)
             if run.kind == "audio":
                 for name, sound in zip(files, values[:].T, strict=True):
-                    im.io.write(folder / name, 0.9 * sound / abs(sound).max(), sfreq=run.sfreq)
+                    im.io.write(folder / name, _PEAK * sound / abs(sound).max(), sfreq=run.sfreq)
             elif run.kind == "table":
                 im.io.write_table(folder / files[0], dict(zip(headings, values[:].T, strict=True)))
             else:
@@ -248,14 +253,14 @@ class _Unmixed:
 
     def _sections(self, folder: Path) -> Iterator["Section"]:
         run, x = self.prepared.runs[0], self.prepared.excerpt
-        part = f"The pictures show the first {len(x):,} samples." * (
-            len(x) < len(self.prepared.values)
-        )
+        whole = len(x) == len(self.prepared.values)
+        part = "" if whole else f"The pictures show the first {len(x):,} samples."
         yield im.io.Section("Result", part, summary=self.summary())
         numbers = ",".join(str(each.component) for each in self.suggestions) or "none"
         command = ["infomax", "clean", str(folder), str(run.path), "--remove", numbers]
         for option, value in run.options.items():
-            command += [f"--{option}"] * bool(value) + [value] * isinstance(value, str)
+            if value:
+                command += [f"--{option}", value] if isinstance(value, str) else [f"--{option}"]
         advice = "Suggestions are guesses: look at each component below, and name those to remove."
         yield im.io.Section("Cleaning", advice, shlex.join([*command, "--out", "cleaned"]))
         for name, figure in self._figures():

@@ -131,7 +131,7 @@ def tuning(
     mean_rate: _options.MeanRate = None,
     family: _options.Family = None,
     monotone: Annotated[bool, typer.Option(help="Allow only rising or falling curves.")] = True,
-    polarity: Annotated[str | None, typer.Option(help="on for rising, off for falling.")] = None,
+    polarity: Annotated[str | None, typer.Option(help="on or rising; off or falling.")] = None,
     max_slope: Annotated[float | None, typer.Option(help="For the smooth family.")] = None,
     input_noise: _options.InputNoise = 0.0,
     drive_noise: _options.DriveNoise = 0.0,

@@ -9,7 +9,9 @@ import typer
 
 import infomax as im
 
-from ._columns import read_stimulus
+from ._output import tell
+
+_EXACT = 2**53  # Floats hold every whole number below this.
 
 Stimulus = Annotated[
     str,
@@ -62,7 +64,7 @@ def numbers(text: str, option: str) -> list[float]:
         values = [float(part) for part in text.split(",")] if text else []
     except ValueError:
         raise im.InputError(f"{option} needs numbers with commas between, not {text!r}.") from None
-    return [int(value) if value.is_integer() and abs(value) < 1e15 else value for value in values]
+    return [int(value) if value.is_integer() and abs(value) < _EXACT else value for value in values]
 
 
 def _build(text: str, option: str, kinds: Mapping[str, Any], **keywords: float) -> Any:
@@ -92,6 +94,14 @@ def noise_model(text: str) -> "im.noise.Noise":
 def curve(text: str, **scale: float) -> "im.tuning.Curve":
     """Read `--tuning`."""
     return _build(text, "--tuning", im.tuning.FAMILIES, **scale)
+
+
+def read_stimulus(path: str | Path, columns: str | None, **options: Any) -> "im.io.Data":
+    """Read the stimulus in a file, and say how it was read."""
+    data = im.io.read_stimulus(path, columns, **options)
+    for note in data.notes:
+        tell(note)
+    return data
 
 
 def source(text: str, columns: str | None, variable: str | None, decimal: str | None) -> Any:

@@ -2,6 +2,7 @@ from ._api import ANNOTATED as ANNOTATED
 from ._api import WRITABLE as WRITABLE
 from ._api import read as read
 from ._api import read_matching as read_matching
+from ._api import read_stimulus as read_stimulus
 from ._api import write as write
 from ._cleaning import Prepared as Prepared
 from ._cleaning import Suggestion as Suggestion

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from .._core import checks
 from .._core.errors import DataWarning, InputError, warn
 from .._core.files import atomic
 from ._arrays import open_array, write_array
-from ._columns import pick, plain_name, reasons
+from ._columns import listed, may_be_time, pick, plain_name, reasons, stimulus_columns
 from ._data import Data, Rows, Source
 from ._eeg import Annotation, open_edf, open_raw, rewrite_edf, write_recording
 from ._media import open_audio, open_image, write_audio
@@ -36,6 +36,7 @@ _KINDS = {
     **dict.fromkeys((".wav", ".flac", ".ogg"), "audio"),
     **dict.fromkeys((".fif", ".edf", ".bdf", ".vhdr", ".set"), "recording"),
 }
+_RATE_TOLERANCE = 1e-3  # So that a rate may be typed with four digits.
 WRITABLE = tuple(_KINDS)
 ANNOTATED = tuple(suffix for suffix, kind in _KINDS.items() if kind == "recording")
 
@@ -90,7 +91,7 @@ def _sampling_rate(source: Source, sfreq: float | None, file: str) -> float | No
     if sfreq is None:
         return source.sfreq
     sfreq = checks.positive(sfreq, "sfreq")
-    if source.sfreq and abs(sfreq / source.sfreq - 1) > 1e-3:
+    if source.sfreq and abs(sfreq / source.sfreq - 1) > _RATE_TOLERANCE:
         raise InputError(f"{file} is sampled at {source.sfreq:g} Hz, not {sfreq:g}; drop --sfreq.")
     return source.sfreq or sfreq
 
@@ -154,6 +155,9 @@ def read(
         values = Rows(
             _Reopening(path.resolve(), options, numbers, values), values.shape, values.dtype
         )
+    notes = source.notes
+    if left and columns is None:
+        notes += (f"Columns left out: {left}.",)
     return Data(
         values=values,
         names=tuple(column.name for column in chosen),
@@ -163,7 +167,7 @@ def read(
         sfreq=_sampling_rate(source, sfreq, path.name),
         time=np.asarray(source.take(clocks[:1]))[:, 0] if clocks else None,
         skipped=skipped,
-        notes=source.notes + (f"Columns left out: {left}.",) * bool(left and columns is None),
+        notes=notes,
         path=path,
         options=options,
         source=source,
@@ -181,6 +185,69 @@ def read_matching(path: str | os.PathLike[str], names: Sequence[str], **options:
         if plain_name(wanted) != plain_name(found):  # A number was taken as a position.
             raise InputError(f"{data.path.name} has no channel named {wanted!r}.")
     return data
+
+
+def read_stimulus(
+    path: str | os.PathLike[str],
+    columns: str | int | Iterable[str | int] | None = None,
+    *,
+    response: str | None = None,
+    timed: bool = False,
+    **options: Any,
+) -> Data:
+    """Read the stimulus in a file, as the commands do. The result's `notes` name its columns.
+
+    Unlike `read`, this keeps columns of few or evenly stepped values. It leaves out only a
+    count of the rows, and times, indices and trial numbers that are named as such.
+
+    Args:
+        path: Any file that `read` opens.
+        columns: The stimulus's columns, as for `read`.
+        response: The name of a column that is not the stimulus.
+        timed: Whether the file's time column, whatever its name, is not the stimulus either.
+        **options: Keywords of `read`, such as `variable` or `decimal`.
+
+    Raises:
+        InputError: If `columns` is not given, and a column may be a response or a time.
+    """
+    data = read(path, columns, signals_only=False, **options)
+    if data.kind == "recording" and columns is None:
+        data = read(path, **options)
+    if data.time is not None and not may_be_time(data.time):
+        data = replace(data, time=None)
+    if columns is not None and response in data.names:
+        raise InputError(f"{response!r} is the response, so leave it out of --columns.")
+    table = dict(zip(data.names, data.values.T, strict=True))
+    table.pop(response, None)
+    lone = len(data.names) == len(table) == 1 and not data.skipped
+    if columns is not None or lone or data.kind not in ("table", "array"):
+        return _narrowed(data, list(table))
+
+    if timed and data.time is not None:
+        clock = next((name for name in table if np.array_equal(table[name], data.time)), "")
+        table.pop(clock, None)
+    kept = stimulus_columns(table, data.names, data.path.name)
+    if others := [name for name in data.names if name not in kept]:
+        note = f"Stimulus columns: {listed(kept)} (not {listed(others)})"
+    elif all(name.isdigit() for name in kept):
+        return data
+    else:
+        note = f"Stimulus columns: {listed(kept)}"
+    return replace(_narrowed(data, kept), notes=(*data.notes, note))
+
+
+def _narrowed(data: Data, names: Sequence[str]) -> Data:
+    """Return only the named columns of what was read."""
+    if len(names) == len(data.names):
+        return data
+    numbers = [data.names.index(name) for name in names]
+    return replace(
+        data,
+        values=data.values[:, numbers],
+        names=tuple(names),
+        types=tuple(data.types[n] for n in numbers),
+        units=tuple(data.units[n] for n in numbers),
+    )
 
 
 def _merged(source: Source, numbers: Sequence[int], values: Any) -> tuple[list[int], Rows]:

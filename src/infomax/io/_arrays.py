@@ -13,6 +13,8 @@ from .._core.errors import InputError, require
 from ._columns import type_from_name
 from ._data import Column, Rows, Source
 
+_MOST_COLUMNS = 100_000  # An array that is wider than this, and than it is long, lies on its side.
+
 
 def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the arrays in nested groups or structs, named as outer/inner."""
@@ -98,7 +100,7 @@ def open_array(path: Path, variable: str | None, transpose: bool) -> Source:
     flipped = array.ndim == 2 and (transpose != reversed_axes) and array.shape[1] > 1
     flipped = flipped or (array.ndim == 2 and array.shape[0] == 1)
     n_rows, width = (*array.shape, 1)[1::-1] if flipped else (*array.shape, 1)[:2]
-    if width > max(n_rows, 100_000):
+    if width > max(n_rows, _MOST_COLUMNS):
         raise InputError(
             f"{path.name} has {n_rows} rows and {width:,} columns, but rows are samples; "
             "transpose it, or pass --transpose."

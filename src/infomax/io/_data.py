@@ -9,11 +9,12 @@ import numpy as np
 
 from .._core.checks import Array
 
+# Larger than the blocks of `numerics`, since each costs a read and a filter's margins. 16 MB.
 _BLOCK_VALUES = 1 << 21
 
 
 def spans(start: int, stop: int, width: int) -> Iterator[tuple[int, int]]:
-    """Cut rows of `width` values into blocks of a few megabytes."""
+    """Cut rows of `width` values into blocks."""
     step = max(_BLOCK_VALUES // max(width, 1), 1)
     return ((first, min(first + step, stop)) for first in range(start, stop, step))
 

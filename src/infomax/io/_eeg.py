@@ -26,8 +26,9 @@ Annotation: TypeAlias = tuple[int, int, str]
 """The [start, stop) rows, and the text."""
 
 _MNE_TYPES = {"eog", "ecg", "emg", "stim"}
-_HEADER_FIELD = 80
-_WIDEST = 1e7  # An EDF header gives eight characters to each end of a range.
+# The characters that an EDF header gives to free text, to a channel's name, and to a number.
+_TEXT_FIELD, _NAME_FIELD, _NUMBER_FIELD = 80, 16, 8
+_WIDEST = 10.0 ** (_NUMBER_FIELD - 1)  # The sign takes one.
 
 
 def _bad_stretches(marks: Iterable[tuple[float, float, str]], sfreq: float, length: int) -> Array:
@@ -189,14 +190,14 @@ def _annotated_edf(edf: Any, annotations: Sequence[Annotation], sfreq: float) ->
             setattr(plus, name, old)
         else:
             text = old.encode("ascii", "replace").decode()
-            setattr(plus, name, f"{blank} {text}"[:_HEADER_FIELD])
+            setattr(plus, name, f"{blank} {text}"[:_TEXT_FIELD])
     return plus
 
 
 def _record_duration(length: int, sfreq: float, suffix: str) -> float:
     """Find records that divide the recording exactly, so that it need not be padded."""
     for samples in sorted(range(1, round(60 * sfreq) + 1), key=lambda n: abs(np.log(n / sfreq))):
-        if length % samples == 0 and len(repr(samples / sfreq)) <= 8:
+        if length % samples == 0 and len(repr(samples / sfreq)) <= _NUMBER_FIELD:
             return samples / sfreq
     raise InputError(
         f"A {suffix} file cannot hold exactly {length:,} samples at {sfreq:g} Hz; write FIF."
@@ -213,7 +214,7 @@ def _write_edf(path: Path, raw: Any) -> None:
     signals: list[Any] = []
     for number, kind in enumerate(raw.get_channel_types()):
         name, (unit, scale) = raw.ch_names[number], _raw_unit(raw.info["chs"][number], kind)
-        if len(name) > 16 or not name.isascii():
+        if len(name) > _NAME_FIELD or not name.isascii():
             raise InputError(
                 f"{path.suffix} names have 16 ASCII characters, unlike {name!r}; write FIF."
             )
@@ -308,9 +309,8 @@ def write_recording(
         if annotations:
             starts, stops, texts = map(np.array, zip(*annotations, strict=True))
             # MNE's BrainVision writer rounds times down, so they must not fall short of a sample.
-            onsets, durations = (
-                np.array([starts, stops - starts]) + 1e-3 * (suffix == ".vhdr")
-            ) / sfreq
+            margin = 1e-3 if suffix == ".vhdr" else 0
+            onsets, durations = (np.array([starts, stops - starts]) + margin) / sfreq
             raw.annotations.append(onsets + raw.first_time, durations, texts)
         if suffix == ".fif":
             precision = "single" if raw.orig_format in ("single", "short") else "double"

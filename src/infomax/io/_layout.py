@@ -23,7 +23,10 @@ _PLAIN = {
     for point, group in (".,", ",.")
 }
 _UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")
-_SAMPLE = 300
+# A layout is judged by this many rows from the top and as many from all along, thinned to about
+# this many characters. More would find rarer forms, and slow the reading of every table.
+_SAMPLE, _SAMPLE_CHARACTERS = 300, 50_000
+_LONGEST_CELL = 50  # In lines, so that a stray quote does not swallow the file.
 
 
 def to_number(cell: str, decimal: str) -> float | None:
@@ -63,7 +66,11 @@ def records(lines: Sequence[str], start: int = 0) -> Iterator[tuple[int, int, st
     while start < len(lines):
         stop, text = start + 1, content(lines[start])
         if text.count('"') % 2 and re.search(r'(^|[,;\t|])"(?:[^"]|"")*$', text):
-            ends = (n for n in range(stop, min(stop + 50, len(lines))) if lines[n].count('"') % 2)
+            ends = (
+                n
+                for n in range(stop, min(stop + _LONGEST_CELL, len(lines)))
+                if lines[n].count('"') % 2
+            )
             stop = next(ends, start) + 1
             text = "".join(lines[start:stop]).rstrip("\r\n")
         if text.strip(' \t,;|"\xa0\x1a'):
@@ -212,7 +219,7 @@ def find_layout(lines: Sequence[str], decimal: str | None, file: str) -> Layout:
     ]
     texts = [" ".join(text.splitlines()) for text in texts if text.strip()]
     # Wide tables say as much in a few rows.
-    thin = max(sum(map(len, texts)) // 50_000, 1)
+    thin = max(sum(map(len, texts)) // _SAMPLE_CHARACTERS, 1)
     delimiter = _delimiter(texts[::thin] if len(texts) > 10 * thin else texts[:10], decimal, file)
     rows = [split(text, delimiter) for text in texts[-1::-thin]]
     rows = [row for row in rows if any(map(is_number, row))]

@@ -11,7 +11,8 @@ from .._core.errors import InputError, require
 from ._data import Source, spans
 
 _HEADROOM_FORMATS = {"FLOAT", "DOUBLE", "VORBIS"}
-_MOST_PIXELS = 500_000_000
+_MOST_PIXELS = 500_000_000  # 4 GB of patches.
+_FLAC_CHANNELS = 8
 
 
 def open_audio(path: Path) -> Source:
@@ -35,8 +36,10 @@ def write_audio(path: Path, values: Array, sfreq: float, original: Path | None) 
                 "write a .wav file."
             )
         subtype = "FLOAT"
-    if container == "FLAC" and values.shape[1] > 8:
-        raise InputError(f"FLAC holds 8 channels, not {values.shape[1]}; write a .wav file.")
+    if container == "FLAC" and values.shape[1] > _FLAC_CHANNELS:
+        raise InputError(
+            f"FLAC holds {_FLAC_CHANNELS} channels, not {values.shape[1]}; write a .wav file."
+        )
     if subtype.startswith("PCM_") and subtype[4:].isdigit():
         # libsndfile rounds floats downwards, which would shift the offset.
         steps = 2 ** (int(subtype[4:]) - 1)

@@ -25,7 +25,7 @@ from .._core.errors import InputError
 from .._core.files import atomic
 from .._core.results import Frozen
 from ..noise import MODELS
-from ..tuning import FAMILIES, Clipped, Function
+from ..tuning import FAMILIES, Clipped
 
 VERSION = 1
 _REGISTRIES: dict[str, Mapping[str, type]] = {
@@ -90,7 +90,7 @@ def _name_of(value: object) -> str:
     for name in (*(f"{registry}.{own_name}" for registry in _REGISTRIES), kind.__name__):
         if _type_named(name) is kind:
             return name
-    if isinstance(value, Function):
+    if callable(value):
         raise InputError(
             "A function of your own cannot be saved. Make it a spline: "
             "im.tuning.Spline(u, f(u)), for a fine grid u of drives."
