@@ -11,6 +11,13 @@ hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, de
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """Under `-n`, give each worker one thread, or their BLAS threads compete for the cores."""
+    if config.getoption("numprocesses", None):
+        for library in ("OMP", "OPENBLAS", "MKL"):
+            os.environ[f"{library}_NUM_THREADS"] = "1"
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real recordings. Tests that ask for it skip where it is absent."""

@@ -6,6 +6,7 @@ from scipy import signal, stats
 
 import infomax as im
 from infomax import Encoder, stimuli, tuning
+from tests.calibration.awkward import AWKWARD
 from tests.reference.information import CASES
 
 NORMAL = stats.norm()
@@ -25,31 +26,13 @@ def test_reference_stimuli():
     assert max(error for _, error in runs) < 0.1
 
 
-@pytest.mark.parametrize(
-    ("encoder", "law"),
-    [
-        (SHARP, stats.cauchy()),
-        (SHARP, stats.gamma(0.3)),
-        (SHARP, stimuli.Mixture([stats.norm(0, 1e-3), stats.norm(10)])),
-        (SHARP, stimuli.Mixture([stimuli.Discrete([0]), stats.halfnorm()])),
-        (SHARP, stimuli.Mixture([stimuli.Discrete([0]), stats.halfnorm()], [19, 1])),
-        (SHARP, stats.geom(0.1)),
-        (
-            Encoder(1, "linear", noise=0.1),
-            stimuli.Mixture([stats.norm(k, 0.01) for k in range(30)]),
-        ),
-        (Encoder(1, "linear", noise=5), stats.binom(255, 0.4)),
-        (Encoder(1000, noise=1e-3), NORMAL),
-        (Encoder(1, noise=0.05, input_noise=0.2), NORMAL),
-        (Encoder(2, noise=im.noise.Binomial(1)), NORMAL),
-        (Encoder(1, "linear", noise="poisson"), stats.expon(scale=5)),
-        (Encoder([1, -2, 0.5], noise=1e-4), stats.multivariate_normal(np.zeros(3))),
-    ],
-)
+@pytest.mark.parametrize(("encoder", "law"), AWKWARD)
 def test_awkward_stimuli(encoder, law):
-    held, error = coverage(encoder, law, 4000, 10, np.random.default_rng(1))
-    assert sum(held) >= 8
-    assert error < 0.3
+    """Twice the error is four deviations. tests/calibration counts how often the bounds hold."""
+    truth, rng = im.information(encoder, law).bits, np.random.default_rng(1)
+    for _ in range(10):
+        info = im.information(encoder, stimuli.as_stimulus(law).sample(4000, rng))
+        assert abs(info.bits - truth) <= 2 * info.error < 0.6
 
 
 def clusters(width):
