@@ -218,7 +218,8 @@ def read_stimulus(
     if columns is not None and response in data.names:
         raise InputError(f"{response!r} is the response, so leave it out of --columns.")
     table = dict(zip(data.names, data.values.T, strict=True))
-    table.pop(response, None)
+    if response is not None:
+        table.pop(response, None)
     lone = len(data.names) == len(table) == 1 and not data.skipped
     if columns is not None or lone or data.kind not in ("table", "array"):
         return _narrowed(data, list(table))
