@@ -40,7 +40,8 @@ class Section:
 def write_picture(figure: "Figure", path: str | os.PathLike[str] | None = None) -> bytes:
     """Render a figure as PNG, write it to `path` if one is given, and return its bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    # On these pictures level 3 takes half the time of the default, and no more space.
+    figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     if path is not None:
         with atomic(path) as scratch:
             scratch.write_bytes(buffer.getvalue())
