@@ -123,19 +123,27 @@ class Encoder(Frozen):
         columns = [curve.derivative(drive[..., i], order) for i, curve in enumerate(self.tuning)]
         return np.stack(columns, axis=-1)
 
+    def drive(self, x: Array) -> Array:
+        """Return A x + b, for one sample to a row."""
+        return x @ self.matrix.T + self.bias
+
+    def clipped_rate(self, drive: Array) -> Array:
+        """Return f, held within the noise's range, at drives that may be all but impossible."""
+        return self.noise.clipped(self.activate(drive))
+
     def rate(self, x: ArrayLike) -> Array:
         """Return f(A x + b), without any noise, for one sample or one to a row.
 
         The result has a last axis of neurons only if `weights` is a matrix.
         """
-        return self._as_given(self.activate(self._inputs(x) @ self.matrix.T + self.bias))
+        return self._as_given(self.activate(self.drive(self._inputs(x))))
 
     def respond(self, x: ArrayLike, rng: Seed = None) -> Array:
         """Draw a response to each sample, with input, drive and output noise."""
         inputs, generator = self._inputs(x), checks.generator(rng)
         if self.input_noise.any():
             inputs = inputs + self.input_noise * generator.standard_normal(inputs.shape)
-        drive = inputs @ self.matrix.T + self.bias
+        drive = self.drive(inputs)
         if self.drive_noise.any():
             drive += self.drive_noise * generator.standard_normal(drive.shape)
         rate = self.noise.checked(self.activate(drive))

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from infomax import InputError, stimuli
-from infomax._measure.neuron.average import expectation
+from infomax._channel.averages import expectation
 from infomax.stimuli import (
     Discrete,
     Gaussian,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
 from .checks import Array
-from .numerics import EPS
+from .numerics import EPS, TINY
 
 ORDER = 24
 # Lobatto nodes include a panel's ends, so no jump can hide between the last node and the edge.
@@ -22,6 +22,7 @@ TO_LEGENDRE = np.linalg.inv(_BASIS).T
 """Takes rows of values at `NODES` to rows of Legendre coefficients."""
 
 _BLOCK = 2048  # Panels assessed at once, which bounds the memory.
+_FAR_OFF = 1e4  # Halving gains less than this at a kink, so such a panel is cut in four.
 
 
 class Panels(NamedTuple):
@@ -62,11 +63,16 @@ def roughness(values: Array) -> Array:
     return np.abs(values @ TO_LEGENDRE[:, -2:]).sum(axis=-1)
 
 
+def usual_budget(panels: Panels) -> int:
+    """Return how many more panels to try: about a second's worth, and two rounds of every one."""
+    return 100_000 + 8 * len(panels.low)
+
+
 def refine(
     assess: Callable[[Panels], tuple[Array, ...]],
     panels: Panels,
     tol: float,
-    budget: int = 100_000,
+    budget: float | None = None,
     layer: float = np.inf,
 ) -> tuple[Panels, Array, list[Array]]:
     """Split panels until each is accurate, and return them with their errors and their data.
@@ -78,12 +84,12 @@ def refine(
         budget: How many more panels may be tried. The errors show whether that was enough.
         layer: The thickness of any boundary layer, which is cut off a wide panel in one step.
     """
-    kept = []
+    kept, budget = [], int(usual_budget(panels) if budget is None else budget)
     while True:
         starts = range(0, max(len(panels.low), 1), _BLOCK)
         blocks = [assess(panels.take(slice(start, start + _BLOCK))) for start in starts]
         error, rounding, *data = map(np.concatenate, zip(*blocks, strict=True))
-        divisible = panels.width > 16 * EPS * np.maximum(-panels.low, panels.high) + 1e-290
+        divisible = panels.width > 16 * EPS * np.maximum(-panels.low, panels.high) + TINY
         split = (error > tol + rounding) & divisible
         if (allowed := budget // 8) < split.sum():  # Spend what is left on the worst.
             split &= error > np.sort(error[split])[-1 - allowed]
@@ -91,7 +97,7 @@ def refine(
         if not split.any():
             low, high, group, error, *data = map(np.concatenate, zip(*kept, strict=True))
             return Panels(low, high, group), error, data
-        panels = _divide(panels.take(split), error[split] > 1e4 * tol, layer)
+        panels = _divide(panels.take(split), error[split] > _FAR_OFF * tol, layer)
         budget -= len(panels.low)
 
 

@@ -8,7 +8,6 @@ from .._core.checks import Array
 from .._core.progress import Progress
 from .._core.statistics import block_length
 from .._encoder import Encoder
-from .._measure.noises import as_rate
 from ..noise import Gaussian, Noise
 from ..tuning import Spline, Staircase
 from .curves import Fit, Trials
@@ -92,7 +91,7 @@ def fit_model(
     windows = Windows.of(x)
     white, shrinkage = windows.white, windows.shrinkage
     noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses, window)]
-    observed = as_rate(noises[0], responses)
+    observed = noises[0].rate_for(responses)
     found = fit_filter(white, shrinkage, observed, noises[0])
     for kinds in [] if isinstance(noise, Noise) else [noise] * 2:
         curve, used = found.trials.best, noises[0]

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._core.checks import Array, canonical
 from .._core.errors import InputError
-from .._measure.noises import top_count
 from ..noise import MODELS, Binomial, Counts, Gaussian, NegativeBinomial, Noise, Poisson, as_noise
 
 _NOT_COUNTS = 0.05  # The log-likelihood per trial by which Gaussian noise must beat all counts.
@@ -33,7 +32,7 @@ def kinds_for(noise: object, responses: Array) -> tuple[type[Noise], ...] | Nois
         raise InputError(f"noise is for {model.n_neurons} neurons; give that of one.")
     model = model.neuron(0)
     if isinstance(model, Counts):
-        _check_counts(responses, top_count(model))
+        _check_counts(responses, model.response_range[1])
     elif not model.variance(responses).all():
         raise InputError("noise is zero, so the capacity is infinite; leave it out to fit it.")
     return model

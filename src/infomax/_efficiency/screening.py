@@ -5,7 +5,6 @@ import numpy as np
 from .._core.checks import Array
 from .._core.errors import DataWarning, warn
 from .._core.progress import Progress
-from .._measure.noises import as_rate
 from ..noise import Binomial, Counts, Poisson
 from .model import Model, fit_model
 from .noise import count_step, kinds_for
@@ -67,7 +66,7 @@ def _stragglers(n: Array, most: int) -> Array:
 def _wild(model: Model, x: Array, n: Array, left_out: Array) -> Array:
     """Mark the responses that are far from all others of about the same drive."""
     noise = Poisson(model.noise.window) if isinstance(model.noise, Binomial) else model.noise
-    rates = as_rate(noise, n)
+    rates = noise.rate_for(n)
     position = noise.stabilise(np.maximum(rates, noise.rate_range[0]))
     drive = x @ model.weights
     order = np.argsort(drive, kind="stable")

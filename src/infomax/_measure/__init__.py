@@ -1,1 +1,7 @@
-"""How much information a response carries. Knows nothing of optimisers."""
+"""How much information a response carries. Knows nothing of optimisers.
+
+`api` checks a request and turns nats into a result. `methods` takes one `neuron` to its exact
+integrator. A population is cut down by `reduction`, and has a `closed_form` or goes to the
+`driver`, which tries `quadrature` and then `monte_carlo`. `sampling_error` adds what samples of a
+stimulus leave unknown. `expansions`, `density` and `physiology` hold the other measures.
+"""

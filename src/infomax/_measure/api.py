@@ -1,21 +1,26 @@
 """The verb `information`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .._core import checks
 from .._core.checks import Seed
-from .._core.errors import InputError
-from .._core.results import Information
+from .._core.errors import ConvergenceWarning, InputError, warn
+from .._core.numerics import TINY
+from .._core.progress import Progress
+from .._core.results import LN2, Information
 from .._encoder import Encoder
 from ..stimuli import Samples, Stimulus, as_stimulus
-from .neuron.measure import neuron_information
-from .uncertainty import MORE_SAMPLES, falling_short
+from .driver import Goal
+from .methods import true_estimate
+from .sampling_error import MORE_SAMPLES
 
 _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
 _IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough for both readings."
+_TOO_LONG = "More would take too long; average runs with other rng=."
 _UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
 
 
@@ -79,7 +84,8 @@ def information(
 
         if precision is not None:
             raise InputError(f"The {method} approximation takes no precision; leave it out.")
-        return approximate(encoder, law, method, about=about, rng=generator)
+        measure = partial(information, encoder, law, rng=generator, progress=False)
+        return approximate(encoder, law, method, about=about, rng=generator, measure=measure)
     if precision is not None:
         precision = checks.positive(precision, "precision")
     result = _true_information(encoder, law, method, precision, generator, progress)
@@ -93,7 +99,7 @@ def information(
             error = max(result.bits - lower, upper - result.bits)
             result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
             if precision and error > precision and result.converged:
-                result = falling_short(result, precision, MORE_SAMPLES)
+                result = _falling_short(result, precision, MORE_SAMPLES)
     return _noting(result, _UNLIMITED) if result.bits == np.inf else result
 
 
@@ -105,26 +111,36 @@ def _true_information(
     rng: np.random.Generator,
     progress: bool | None = False,
 ) -> Information:
-    if encoder.n_neurons == 1 and method in ("auto", "quadrature"):
-        result = neuron_information(encoder, law, precision)
-        if result is not None:
-            return result
-    from .population import population_information
+    with Progress("Information", progress) as bar:
+        found = true_estimate(encoder, law, method, Goal(precision and precision * LN2, rng, bar))
+    nats = np.array([found.value, found.error, found.lower, found.upper])
+    bits, error, lower, upper = (nats / LN2).tolist()
+    result = Information(bits, error, lower, upper, found.method, notes=found.notes)
+    if encoder.noise.is_discrete and found.mean_rate:
+        spikes = float(encoder.noise.mean(np.array(found.mean_rate)))
+        result = replace(result, bits_per_spike=result.bits / spikes)
+    cause = found.shortfall
+    if not cause and precision and result.error > precision:
+        cause = MORE_SAMPLES if law.sampled() else _TOO_LONG
+    return _falling_short(result, precision, cause) if cause else result
 
-    return population_information(
-        encoder, law, method=method, precision=precision, rng=rng, progress=progress
-    )
+
+def _falling_short(result: Information, precision: float | None, cause: str) -> Information:
+    """Warn that `result` is less precise than it should be, and mark it so."""
+    asked = f", not the {precision:.2g} that was asked for" if precision else ""
+    warn(f"The information is known to {result.error:.2g} bits{asked}. {cause}", ConvergenceWarning)
+    return replace(result, converged=False, notes=(*result.notes, cause))
 
 
 def _other_reading(encoder: Encoder, law: Stimulus) -> Stimulus | None:
     """Return what else samples could stand for, if the rule's choice is in doubt."""
-    if not isinstance(law, Samples):
+    if not (samples := law.as_samples):
         return None
-    seen = law.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
-    other = seen.other_reading if isinstance(seen, Samples) else None
-    if other:
-        return replace(law, discrete=other.discrete)
-    return law.rounded(law.step) if law.step and _resolves(encoder, law, law.step) else None
+    seen = samples.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
+    if other := seen.as_samples and seen.as_samples.other_reading:
+        return replace(samples, discrete=other.discrete)
+    resolved = samples.step and _resolves(encoder, samples, samples.step)
+    return samples.rounded(samples.step) if resolved else None
 
 
 def _resolves(encoder: Encoder, samples: Samples, step: float) -> bool:
@@ -132,7 +148,7 @@ def _resolves(encoder: Encoder, samples: Samples, step: float) -> bool:
     x = samples.values[:: 1 + len(samples.values) // 1000]
     noise, lower = encoder.noise, np.maximum(x - step, samples.values.min())
     here, there = (noise.checked(encoder.rate(at).reshape(len(x), -1)) for at in (x, lower))
-    variance = np.maximum(noise.variance((here + there) / 2), 1e-300)
+    variance = np.maximum(noise.variance((here + there) / 2), TINY)
     with np.errstate(over="ignore"):
         squares = (noise.mean(here) - noise.mean(there)) ** 2 / variance
     return bool(encoder.input_noise[0] < step and squares.sum(axis=1).max() > 1)

@@ -13,19 +13,16 @@ from .._core.errors import InputError
 from .._core.quadrature import WEIGHTS, Panels
 from .._core.results import Result
 from .._encoder import Encoder
-from ..noise import Counts, Noise
+from ..noise import Noise
 from .api import checked_stimulus
-from .laws import readings
-from .neuron.atoms import Atoms
-from .neuron.channel import Channel
+from .neuron.axis import ResponseAxis
 from .neuron.drive import drive_of
-from .neuron.exact import Neuron
-from .neuron.rates import Rates
+from .neuron.information import Neuron
+from .neuron.rates import Atoms, Rates
 from .neuron.response import Response
-from .noises import is_noiseless, top_count
 
 _TAIL = 1e-7  # What the grid leaves out at each end.
-_MOST_COUNTS = 20_000
+_MOST_COUNTS = 20_000  # In the grid: more than any picture can show.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +49,7 @@ class ResponseDensity(Result):
     @property
     def discrete(self) -> bool:
         """Whether responses are counts, so that values are probabilities."""
-        return isinstance(self.noise, Counts)
+        return self.noise.is_discrete
 
     @cached_property
     def _response(self) -> Response:
@@ -60,7 +57,7 @@ class ResponseDensity(Result):
         atoms = Atoms(position, mass, np.zeros(len(mass), int))
         slabs = Panels(low, high, np.zeros(len(low), int))
         rates = Rates(atoms, slabs, self.rates["densities"], np.zeros(1), np.empty(0))
-        return Response(rates, Channel(self.noise))
+        return Response(rates, ResponseAxis(self.noise))
 
     def __call__(self, response: ArrayLike) -> Array:
         """Return the density or probability of each response."""
@@ -89,7 +86,7 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
             f"The encoder has {encoder.n_neurons} neurons; pass one, as encoder.neuron(0)."
         )
     noise = encoder.noise.neuron(0)
-    if is_noiseless(noise):
+    if noise.is_noiseless:
         raise InputError("Without noise the response may have no density; give a noise above 0.")
     found = drive_of(encoder, law)
     if found is None:
@@ -100,35 +97,37 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
     atoms, slabs, densities, *_ = response.rates
     rates = {"atoms": np.stack(atoms[:2]), "slabs": np.stack(slabs[:2]), "densities": densities}
     grid = _grid(response)
-    return ResponseDensity(grid, _evaluate(response, grid), noise, rates, readings(found[0]))
+    return ResponseDensity(grid, _evaluate(response, grid), noise, rates, found[0].readings)
 
 
 def _evaluate(response: Response, values: Array) -> Array:
-    channel = response.channel
-    low, high = channel.response(channel.ends)
-    possible = (low <= values) & (values <= high)
-    if isinstance(channel.noise, Counts):
-        top = top_count(channel.noise)
-        possible = (values >= 0) & (values <= top) & (values == np.round(values))
-    density, at = np.zeros(values.shape), channel.locate(values[possible])
-    density[possible] = response.density(at) / channel.spacing(at)
+    axis = response.axis
+    low, high = axis.noise.response_range
+    if axis.noise.is_discrete:
+        possible = (low <= values) & (values <= high) & (values == np.round(values))
+    else:  # Responses pass the means' range only where that ends at a finite position.
+        possible = ((values > low) | np.isfinite(axis.ends[0])) & (
+            (values < high) | np.isfinite(axis.ends[1])
+        )
+    density, at = np.zeros(values.shape), axis.locate(values[possible])
+    density[possible] = response.density(at) / axis.spacing(at)
     return density
 
 
 def _grid(response: Response) -> Array:
-    channel = response.channel
-    counts = isinstance(channel.noise, Counts)
+    axis = response.axis
+    counts = axis.noise.is_discrete
     panels = response.first_panels()
     if counts:
         least, most = response.count_range()
         if most - least < _MOST_COUNTS:
             grid = np.arange(least, most + 1)
             return grid[_central(_evaluate(response, grid))]
-        panels = panels.within(*channel.locate(np.array([least, most])))
+        panels = panels.within(*axis.locate(np.array([least, most])))
     panels, _, _, density = response.tabulate(lambda _, p, __: p, panels, 1e-9)
     order = np.argsort(panels.low)
     kept = panels.take(order[_central((density @ WEIGHTS * panels.width)[order])])
-    grid = channel.response(np.linspace(kept.low, kept.high, 33))
+    grid = axis.response(np.linspace(kept.low, kept.high, 33))
     if not counts:
         return np.unique(grid)
     if np.ptp(grid) < _MOST_COUNTS:

@@ -2,6 +2,7 @@
 
 from ._counts import Binomial, Counts, NegativeBinomial, Poisson
 from ._gaussian import Gaussian, as_noise
+from ._lattice import ResponseSplit
 from ._noise import MODELS, Noise
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "NegativeBinomial",
     "Noise",
     "Poisson",
+    "ResponseSplit",
     "as_noise",
 ]

@@ -1,18 +1,20 @@
 """Spike counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from .._core import checks
 from .._core.checks import Array
+from .._core.numerics import TINY
 from ._noise import Noise
-from ._stirling import log_peak, log_ratio
 
-_TINY = 1e-300  # Stands in for 0 under a logarithm, so that 0 × log 0 is 0 in a matrix product.
-_LARGE = 1000  # Above such counts, the terms of the log-likelihood cancel to worse than 1e-12.
+# The terms of the log-likelihood, about n log n, cancel. Above these counts rounding leaves:
+_LARGE = 1000  # over 1e-12, which matters to quadrature;
+_LARGE_FOR_SIMULATION = 1e8  # over 1e-7.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,9 @@ class Counts(Noise):
 
     log p(n | rate) = n × natural(rate) − log_partition(rate) + log_base(n).
     """
+
+    is_discrete = True
+    is_additive = False
 
     if TYPE_CHECKING:  # Each model declares the field itself, after its own parameters.
 
@@ -32,17 +37,21 @@ class Counts(Noise):
         """Zero for Poisson counts, below for more regular ones and above for more variable."""
         return 0.0
 
+    @property
+    def skew(self) -> float:
+        return float(np.sqrt(max(self.dispersion, 0)))
+
     def natural(self, rate: Array) -> Array:
         """Return the natural parameter, which is finite even at the ends of `rate_range`."""
-        raise NotImplementedError
+        raise self._lacks("natural")
 
     def log_partition(self, rate: Array) -> Array:
         """Return the term of the log-likelihood that depends on the rate alone."""
-        raise NotImplementedError
+        raise self._lacks("log_partition")
 
     def log_base(self, count: Array) -> Array:
         """Return the term of the log-likelihood that depends on the count alone."""
-        raise NotImplementedError
+        raise self._lacks("log_base")
 
     @property
     def rate_range(self) -> tuple[float, float]:
@@ -71,24 +80,22 @@ class Counts(Noise):
         return (response - self.mean(rate)) * self.fisher(rate) / self.window
 
     def fisher(self, rate: Array) -> Array:
-        return self.window**2 / np.maximum(self.variance(rate), _TINY**0.5)
+        return self.window**2 / np.maximum(self.variance(rate), TINY**0.5)
 
-    def count_range(self, rate: Array, tail: float = 1e-16) -> tuple[Array, Array]:
-        """Return the counts below and above which each rate leaves at most `tail`."""
-        rate = np.asarray(rate, dtype=float)
-        mean, spread = self.mean(rate), np.sqrt(self.variance(rate)) + 1
-        # Chernoff: the mass beyond n is at most p(n | rate) / p(n | the rate whose mean is n).
-        reach = np.multiply.outer(1.15 ** np.arange(-4, 60), [-1, 1])
-        counts = mean + reach.reshape(-1, 2, *[1] * rate.ndim) * spread
-        top = self.rate_range[1] * self.window
-        counts = np.clip(counts, 0, top)
-        peak = counts / self.window
-        surprise = counts * (self.natural(peak) - self.natural(rate))
-        surprise -= self.log_partition(peak) - self.log_partition(rate)
-        enough = surprise >= -np.log(tail)
-        enough[-1] = True
-        low, high = np.take_along_axis(counts, enough.argmax(axis=0)[None], axis=0)[0]
-        return np.floor(low), np.minimum(np.ceil(high), np.round(top))
+    def rate_for(self, response: Array) -> Array:
+        return response / self.window
+
+    def _surprise(self, count: Array, rate: Array) -> Array:
+        likeliest = self.rate_for(count)
+        surprise = count * (self.natural(likeliest) - self.natural(rate))
+        return surprise - (self.log_partition(likeliest) - self.log_partition(rate))
+
+    def pairwise_log_likelihood(self, rate: Array) -> Callable[[Array], Array]:
+        if self.mean(rate.max()) > _LARGE_FOR_SIMULATION:
+            return super().pairwise_log_likelihood(rate)
+        constants = -self.log_partition(rate).sum(axis=1), np.ones(len(rate))
+        terms = np.vstack([self.natural(rate).T, *constants])
+        return lambda n: np.column_stack([n, np.ones(len(n)), self.log_base(n).sum(1)]) @ terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +109,7 @@ class Poisson(Counts):
         self._set(window=checks.positive(self.window, "window"))
 
     def natural(self, rate: Array) -> Array:
-        return np.log(np.maximum(self.mean(rate), _TINY))
+        return np.log(np.maximum(self.mean(rate), TINY))
 
     def log_partition(self, rate: Array) -> Array:
         return self.mean(rate)
@@ -112,7 +119,7 @@ class Poisson(Counts):
 
     def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
         surplus = count - self.mean(rate)
-        return log_peak(count) + (surplus - count * log_ratio(surplus, self.mean(rate)))
+        return _log_peak(count) + (surplus - count * _log_ratio(surplus, self.mean(rate)))
 
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.mean(rate))
@@ -151,7 +158,7 @@ class Binomial(Counts):
 
     def natural(self, rate: Array) -> Array:
         odds_against = self.log_partition(rate) / self.trials
-        return np.log(np.maximum(self._chance(rate), _TINY)) + odds_against
+        return np.log(np.maximum(self._chance(rate), TINY)) + odds_against
 
     def log_partition(self, rate: Array) -> Array:
         # A floor of e⁻⁶⁴ is a power of two in the logarithm, so it cancels exactly at the top rate.
@@ -165,8 +172,8 @@ class Binomial(Counts):
     def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
         mean, misses = self.trials * self._chance(rate), self.trials - count
         surplus = count - mean
-        fall = count * log_ratio(surplus, mean) + misses * log_ratio(-surplus, self.trials - mean)
-        return log_peak(count) + log_peak(misses) - log_peak(self.trials) - fall
+        fall = count * _log_ratio(surplus, mean) + misses * _log_ratio(-surplus, self.trials - mean)
+        return _log_peak(count) + _log_peak(misses) - _log_peak(self.trials) - fall
 
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.trials) * np.arcsin(np.sqrt(self._chance(rate)))
@@ -197,7 +204,7 @@ class NegativeBinomial(Counts):
         return 1 / self.shape
 
     def natural(self, rate: Array) -> Array:
-        mean = np.maximum(self.mean(rate), _TINY**0.9)
+        mean = np.maximum(self.mean(rate), TINY**0.9)
         return -np.log1p(self.shape / mean)
 
     def log_partition(self, rate: Array) -> Array:
@@ -209,9 +216,9 @@ class NegativeBinomial(Counts):
     def _careful_log_likelihood(self, count: Array, rate: Array) -> Array:
         # The binomial probability of `count` spikes and `shape` misses, times the misses' share.
         shape, mean, total = self.shape, self.mean(rate), np.maximum(count, 0) + self.shape
-        fall = count * log_ratio(shape * (count - mean) / total, mean)
-        fall = fall + shape * log_ratio(mean - count, total)
-        return log_peak(count) + log_peak(shape) - log_peak(total) + np.log(shape / total) - fall
+        fall = count * _log_ratio(shape * (count - mean) / total, mean)
+        fall = fall + shape * _log_ratio(mean - count, total)
+        return _log_peak(count) + _log_peak(shape) - _log_peak(total) + np.log(shape / total) - fall
 
     def stabilise(self, rate: Array) -> Array:
         return 2 * np.sqrt(self.shape) * np.arcsinh(np.sqrt(self.mean(rate) / self.shape))
@@ -221,3 +228,22 @@ class NegativeBinomial(Counts):
 
     def sample(self, rate: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(rng.gamma(self.shape, self.mean(rate) / self.shape))
+
+
+def _log_peak(count: Array | float) -> Array:
+    """Return the Poisson log-probability of `count` when that is also the mean.
+
+    With `_log_ratio`, it keeps its digits however large the count (Loader 2000). From 30 on, four
+    terms of Stirling's series are exact to rounding.
+    """
+    small, large = np.clip(count, 0, 30), np.maximum(count, 30.0)
+    inverse = large**-2
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - inverse / 1680) * inverse) * inverse) / large
+    direct = xlogy(small, small) - small - gammaln(small + 1)
+    value = np.where(small < 30, direct, -0.5 * np.log(2 * np.pi * large) - series)
+    return np.where(np.less(count, 0), -np.inf, value)
+
+
+def _log_ratio(surplus: Array, mean: Array) -> Array:
+    """Return log((`mean` + `surplus`) / `mean`), kept finite where either is zero."""
+    return np.log1p(np.maximum(surplus / np.maximum(mean, 1e-250), 1e-16 - 1))

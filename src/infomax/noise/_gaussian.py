@@ -1,5 +1,6 @@
 """Additive Gaussian noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from .._core.checks import Array
 from .._core.errors import InputError
 from ._noise import MODELS, Noise
 
+_LARGEST_SQUARE = 1e9  # Expanding a larger one would leave over 1e-7 nats of rounding.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gaussian(Noise):
@@ -20,6 +23,10 @@ class Gaussian(Noise):
     """
 
     name = "gaussian"
+    is_discrete = False
+    is_additive = True
+    skew = 0.0
+    position_range = response_range = (-np.inf, np.inf)
     sd: Any = None
     covariance: Array | None = field(default=None, kw_only=True)
 
@@ -62,9 +69,40 @@ class Gaussian(Noise):
     def neuron(self, index: int) -> "Gaussian":
         return Gaussian(self.sd[index]) if np.ndim(self.sd) else self
 
+    @property
+    def is_correlated(self) -> bool:
+        return self.covariance is not None
+
+    @property
+    def is_noiseless(self) -> bool:
+        return not np.all(self.sd)
+
+    def additive_factor(self, n_neurons: int) -> Array:
+        return self._factor if self.is_correlated else np.diag(self.sd * np.ones(n_neurons))
+
     def whiten(self, response: Array) -> Array:
         """Return B⁻¹ `response`, whose noise is independent and of unit size."""
         return response / self.sd if self.covariance is None else response @ self._inverse_factor.T
+
+    def joint_log_likelihood(self, response: Array, rate: Array) -> Array:
+        white, neurons = self.whiten(response - rate), rate.shape[-1]
+        return (neurons - np.einsum("...i,...i", white, white)) / 2 - self.entropy(neurons)
+
+    def pairwise_log_likelihood(self, rate: Array) -> Callable[[Array], Array]:
+        centre, neurons = np.median(rate[:: len(rate) // 64 + 1], axis=0), rate.shape[1]
+        white = self.whiten(rate - centre)
+        squares, peak = np.einsum("ij,ij->i", white, white), neurons / 2 - self.entropy(neurons)
+        if squares.max() > _LARGEST_SQUARE:
+            from scipy.spatial.distance import cdist
+
+            return lambda n: peak - cdist(self.whiten(n - centre), white, "sqeuclidean") / 2
+        terms = np.vstack([white.T, peak - squares / 2, np.ones(len(rate))])
+
+        def log_likelihoods(response: Array) -> Array:
+            n = self.whiten(response - centre)
+            return np.column_stack([n, np.ones(len(n)), -np.einsum("ij,ij->i", n, n) / 2]) @ terms
+
+        return log_likelihoods
 
     def entropy(self, n_neurons: int) -> float:
         """Return H[Bη] in nats."""
@@ -73,6 +111,9 @@ class Gaussian(Noise):
 
     def mean(self, rate: Array) -> Array:
         return rate
+
+    def rate_for(self, response: Array) -> Array:
+        return response
 
     def variance(self, rate: Array) -> Array:
         return np.ones_like(rate, dtype=float) * self.sd**2
@@ -91,6 +132,9 @@ class Gaussian(Noise):
 
     def unstabilise(self, position: Array) -> Array:
         return position * self.sd
+
+    def response_slope(self, position: Array) -> Array:
+        return np.ones_like(position) * self.sd
 
     def sample(self, rate: Array, rng: np.random.Generator) -> Array:
         eta = rng.standard_normal(np.shape(rate))

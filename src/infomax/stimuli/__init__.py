@@ -1,14 +1,12 @@
 """Stimuli: the distribution of x."""
 
-from ._combined import Independent, Mixture
-from ._continuous import Distribution, Gaussian, Multivariate
-from ._convert import as_stimulus
-from ._points import Discrete
+from ._composite import Independent, Mixture, as_stimulus
+from ._densities import Distribution, Gaussian, Multivariate, Piecewise
 from ._samples import Samples
-from ._scalar import Piecewise
-from ._stimulus import Stimulus
+from ._stimulus import Affine, Discrete, Stimulus
 
 __all__ = [
+    "Affine",
     "Discrete",
     "Distribution",
     "Gaussian",

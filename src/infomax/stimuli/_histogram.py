@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.quadrature import ranges
-from ._scalar import Piecewise
+from ._densities import Piecewise
 
 _BIN = 3.0  # A bin holds about this many times the root of the count that lies beyond it.
 _EVIDENCE = 9.0  # The log-likelihood ratio that splits a bin, rarely reached by chance.

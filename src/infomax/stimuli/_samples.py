@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.checks import Array
+from .._core.checks import Array, Seed
 from .._core.errors import InputError
-from ._combined import Mixture
 from ._histogram import histogram
 from ._patterns import correlation_time, grid_step
-from ._points import Discrete, as_rows
-from ._stimulus import Stimulus
+from ._stimulus import Discrete, Stimulus, WeightedParts, as_rows
 
 _TIED_SHARE = 0.9
 _FEWEST = 20  # For a density.
@@ -129,7 +127,7 @@ class Samples(Stimulus):
         """The distribution that samples of one dimension, or discrete ones, are taken to show."""
         if self.is_discrete:
             return self.empirical
-        self._require_scalar()
+        self.require_scalar()
         (values, counts), atom = self._tally, self._is_atom
         if atom.all():
             return self.empirical
@@ -137,7 +135,8 @@ class Samples(Stimulus):
         if not atom.any():
             return density
         shares = np.array([counts[atom].sum(), counts[~atom].sum()])
-        return Mixture((Discrete(values[atom], counts[atom]), density), shares)
+        atoms = Discrete(values[atom], counts[atom])
+        return WeightedParts((atoms, density), shares / shares.sum())
 
     @property
     def reading(self) -> str:
@@ -162,6 +161,24 @@ class Samples(Stimulus):
 
     def sampled(self) -> list[tuple[float, "Samples"]]:
         return [(1.0, self)]
+
+    @property
+    def as_samples(self) -> "Samples":
+        return self
+
+    def representatives(self, count: int, rng: Seed = None) -> Array:
+        return self.values if len(self.values) <= count else self.sample(count, rng)
+
+    @property
+    def thinned(self) -> Array:
+        """Rows so far apart that no sample has a near twin merely by following it."""
+        return self.values[:: max(min(int(self.correlation_time), len(self.values) // _FEWEST), 1)]
+
+    def independent_draws(self, most: int, rng: np.random.Generator) -> Array:
+        return rng.choice(self.thinned, min(most, len(self.thinned)), replace=False)
+
+    def transform(self, matrix: Array) -> Stimulus:
+        return Samples(self.values @ matrix.T, discrete=self.discrete)
 
     def _project(self, weights: Array, shift: float) -> Stimulus:
         if (weights.tolist(), shift) == ([1], 0):

@@ -61,6 +61,25 @@ class Curve(Frozen):
         """The drives between which the curve is monotone, or None if they are unknown."""
         return np.empty(0)
 
+    @property
+    def corners(self) -> Array:
+        """The drives at which the curve is known to break or turn."""
+        return np.append(self.breaks, [] if self.turns is None else self.turns)
+
+    @property
+    def is_invertible(self) -> bool:
+        """Whether the curve is known to be smooth and monotone, so that a rate tells its drive."""
+        return self.turns is not None and not self.corners.size
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether the curve is constant between its `breaks`."""
+        return False
+
+    def extended(self) -> "Curve":
+        """Return a curve that can also be tried at drives for which this one is not defined."""
+        return self
+
     def __call__(self, u: ArrayLike) -> Array:
         """Return the rate at drive `u`."""
         return self.derivative(u, 0)

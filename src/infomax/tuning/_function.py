@@ -9,6 +9,7 @@ import numpy as np
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
+from .._core.numerics import HUGE
 from ._curve import FAMILIES, Curve
 
 # Central differences of fourth order for the first three derivatives, at offsets −3 … 3.
@@ -51,6 +52,9 @@ class Function(Curve):
     @property
     def turns(self) -> None:
         return None
+
+    def extended(self) -> Curve:
+        return dataclasses.replace(self, function=_Extended(self.function))
 
     def shape(self, u: Array, order: int) -> Array:
         if order > len(self.derivatives):
@@ -101,6 +105,16 @@ class Function(Curve):
                 break
         # At the edge of the function's domain no central difference exists.
         return np.nan_to_num(best, nan=0.0)
+
+
+@dataclass(frozen=True)
+class _Extended:
+    """A function that gives 0 where it is undefined, as a square root is below 0."""
+
+    function: Callable[[Array], Array]
+
+    def __call__(self, drive: Array) -> Array:
+        return np.nan_to_num(self.function(drive), posinf=HUGE, neginf=-HUGE)
 
 
 def as_curve(tuning: object) -> Curve:

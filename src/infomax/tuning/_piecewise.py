@@ -101,6 +101,10 @@ class Staircase(Curve):
             )
 
     @property
+    def is_stepped(self) -> bool:
+        return True
+
+    @property
     def breaks(self) -> Array:
         return self.thresholds
 

@@ -1,5 +1,7 @@
 """Assemble an approximation from its terms."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._core.errors import ApproximationWarning, InputError, warn
@@ -7,14 +9,13 @@ from ..._core.results import LN2, Information
 from ..._encoder import Encoder
 from ...noise import Gaussian
 from ...stimuli import Samples, Stimulus
-from ..noises import is_noiseless
+from ..reduction import independent_columns
 from .folding import Folding
 from .geometry import whitener
 from .layer import Layer
 from .noise import noise_term
 from .peak import expansion_point, peaked_terms
-from .reduction import independent_columns
-from .verdict import ASSUMPTIONS, TOLERANCE, blamed, estimated_bounds, exact_bounds
+from .verdict import ASSUMPTIONS, TOLERANCE, blamed, estimated_bounds
 
 
 def approximate(
@@ -24,8 +25,12 @@ def approximate(
     *,
     about: object,
     rng: np.random.Generator,
+    measure: Callable[[], Information],
 ) -> Information:
-    """Return the "small-noise", "second-order" or "peaked" value. Warn if it is out of range."""
+    """Return the "small-noise", "second-order" or "peaked" value. Warn if it is out of range.
+
+    `measure` gives the true information, for where nothing cheaper can judge that.
+    """
     _check(encoder, method)
     layer = Layer(encoder, stimulus, rng)
     point = expansion_point(stimulus, about, rng) if method == "peaked" else None
@@ -43,7 +48,8 @@ def approximate(
     # smooth and monotone.
     exact = layer.rank == 1 or layer.turns or layer.rough
     if exact:
-        lower, upper = exact_bounds(encoder, stimulus, rng)
+        truth = measure()
+        lower, upper = truth.lower * LN2, truth.upper * LN2
         missed = max(lower - leading - added, leading + added - upper)
     else:
         noise = noise or noise_term(layer)
@@ -89,7 +95,7 @@ def _check(encoder: Encoder, method: str) -> None:
         found = f"{type(encoder.noise).__name__} noise"
     elif encoder.input_noise.any() or encoder.drive_noise.any():
         found = "input or drive noise"
-    elif is_noiseless(encoder.noise):
+    elif encoder.noise.is_noiseless:
         found = "a noise level of 0"
     else:
         return

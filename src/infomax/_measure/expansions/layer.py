@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from ..._channel.averages import expectation, quadrature_rule
+from ..._channel.features import is_rough
 from ..._core.checks import Array
 from ..._core.errors import InputError
 from ..._core.quadrature import sobol
 from ..._encoder import Encoder
 from ...stimuli import Gaussian, Independent, Samples, Stimulus
-from ..curves import is_rough
-from ..neuron.average import expectation, quadrature_rule
 from .folding import monotone_pieces
 from .geometry import Surface
 from .reduction import DRAWS, no_density, reduced

@@ -7,9 +7,9 @@ from ..._core.checks import Array
 from ..._core.errors import InputError
 from ..._encoder import Encoder
 from ...stimuli import Gaussian, Samples, Stimulus
+from ..reduction import independent_columns
 from .geometry import Surface
 from .layer import Layer
-from .reduction import independent_columns
 from .samples import smooth_density
 
 

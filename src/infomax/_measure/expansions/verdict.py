@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from ..._core.results import LN2
-from ..._encoder import Encoder
-from ...stimuli import Stimulus
 from .geometry import whitener
 from .layer import Layer
 from .noise import NoiseTerm
@@ -29,16 +26,6 @@ def blamed(doubts: dict[str, float]) -> list[str]:
     """Return the assumptions that account for a real part of the error, the worst first."""
     least = min(max(doubts.values()), TOLERANCE / 2)
     return sorted((name for name in doubts if doubts[name] >= least), key=lambda n: -doubts[n])
-
-
-def exact_bounds(
-    encoder: Encoder, stimulus: Stimulus, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Return the bounds of the default method."""
-    from ..api import information
-
-    exact = information(encoder, stimulus, rng=rng, progress=False)
-    return exact.lower * LN2, exact.upper * LN2
 
 
 def estimated_bounds(

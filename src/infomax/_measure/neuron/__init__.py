@@ -1,7 +1,6 @@
-"""The exact information of one neuron, by quadrature.
+"""The exact information of one neuron, by adaptive quadrature. Amounts are in nats.
 
-`drive` gives the distribution of A x + b, `rates` carries it through the tuning curve, and
-`response` adds the noise, which `channel` describes. `transmission` integrates over responses.
-`exact` joins these steps, `sampled` adds what a finite sample leaves unknown, and `measure` makes
-the result. Until then, amounts are in nats.
+`drive` gives the distribution of A x + b, and `rates` carries it through the tuning curve onto the
+noise's `axis`. `response` adds the noise and integrates over responses. `information` joins these
+steps. The work hardly grows as the noise shrinks, which no table of responses can offer.
 """

@@ -8,17 +8,16 @@ from ..._core.numerics import EPS
 from ..._core.quadrature import TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
 from ..._encoder import Encoder
 from ...noise import Gaussian as GaussianNoise
-from ...stimuli import Discrete, Gaussian, Independent, Piecewise, Stimulus
-from ...stimuli._scalar import Affine
+from ...stimuli import Affine, Discrete, Gaussian, Mixture, Piecewise, Stimulus
 from ...tuning import Linear
-from ..laws import mixed
-from .channel import Channel
+from .axis import ResponseAxis
 from .rates import WORST_NATS, rates_of
 from .response import Response
 
-_MOST_DENSITIES = 64
-_MOST_PARTS, _MOST_VALUES = 256, 1 << 22
-_TOL = 1e-10
+_MOST_DENSITIES = 64  # Sources to convolve. Beyond this, Monte Carlo is quicker.
+_MOST_PARTS, _MOST_VALUES = 256, 1 << 22  # Copies of a density in a mixture, and listed values.
+_TOL = 1e-10  # Of a panel's probability: a thousand panels then leave 1e-7.
+_FAINT = 1e-7  # Beside the drive. Rounding would leave a table of fainter noise under 9 digits.
 
 
 def drive_noise(encoder: Encoder) -> float:
@@ -29,21 +28,25 @@ def drive_noise(encoder: Encoder) -> float:
 
 
 def drive_of(encoder: Encoder, stimulus: Stimulus) -> tuple[Stimulus, float] | None:
-    """Return the distribution of A x + b and the error in its probabilities, if within reach."""
-    weights, bias = encoder.matrix[0], float(encoder.bias[0])
+    """Return the `projection` that is one neuron's A x + b."""
+    return projection(stimulus, encoder.matrix[0], float(encoder.bias[0]))
+
+
+def projection(stimulus: Stimulus, weights: Array, bias: float) -> tuple[Stimulus, float] | None:
+    """Return the distribution of `weights` · x + `bias` and the error in it, if within reach."""
     if drive := stimulus.project(weights, bias):
         return drive, 0.0
-    if not isinstance(stimulus, Independent) or stimulus.sampled():
+    if not (independent := stimulus.independent_sources) or stimulus.sampled():
         return None
-    pairs = zip(weights @ stimulus.mixing, stimulus.sources, strict=True)
+    pairs = zip(weights @ independent[1], independent[0], strict=True)
     terms = [term for gain, source in pairs if (term := source.project(gain))]
-    normal = [term for term in terms if isinstance(term, Gaussian)]
-    others = [term for term in terms if not isinstance(term, Gaussian)]
-    densities = [term for term in others if not isinstance(term, Discrete)]
+    normal = [term for term in terms if term.gaussian_factor is not None]
+    others = [term for term in terms if term.gaussian_factor is None]
+    densities = [term for term in others if not term.is_discrete]
     if len(densities) > _MOST_DENSITIES:
         return None
     total: Stimulus = Discrete(np.array([bias + sum(term.mean[0] for term in normal)]))
-    for term in (term for term in others if isinstance(term, Discrete)):
+    for term in (term for term in others if term.is_discrete):
         if len(total.landmarks) * len(term.landmarks) > (
             _MOST_PARTS if densities else _MOST_VALUES
         ):
@@ -67,22 +70,22 @@ def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
     rest: list[tuple[float, Stimulus]] = []
     for share, part in law.parts():
         marks = part.landmarks
-        faint = sd < 1e-7 * np.abs(marks).max()  # Rounding would spoil a table.
-        if isinstance(part, Gaussian):
+        faint = sd < _FAINT * np.abs(marks).max()
+        if part.gaussian_factor is not None:
             exact.append((share, Gaussian(part.mean, part.covariance + sd**2)))
-        elif isinstance(part, Discrete) and len(marks) <= (_MOST_PARTS if faint else 2):
-            points = zip(share * part.probabilities, marks, strict=True)
+        elif part.is_discrete and len(marks) <= (_MOST_PARTS if faint else 2):
+            points = zip(share * part.atoms[1], marks, strict=True)
             exact += [(mass, Gaussian(value, np.array(sd**2))) for mass, value in points]
         else:
             rest.append((share, part))
     if not rest:
-        return mixed(exact), 0.0
-    channel = Channel(GaussianNoise(sd))
-    response = Response(rates_of(mixed(rest), Linear(), channel, tol), channel)
+        return Mixture.of(exact), 0.0
+    axis = ResponseAxis(GaussianNoise(sd))
+    response = Response(rates_of(Mixture.of(rest), Linear(), axis, tol), axis)
     panels, errors, _, density = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
     table, error = _table(Panels(sd * panels.low, sd * panels.high, panels.group), density / sd)
     error += errors.sum() + response.rates.errors[0]
-    return mixed([*exact, (sum(share for share, _ in rest), table)]), float(error)
+    return Mixture.of([*exact, (sum(share for share, _ in rest), table)]), float(error)
 
 
 def _table(panels: Panels, density: Array) -> tuple[Piecewise, float]:
@@ -105,19 +108,19 @@ def _sum(first: Stimulus, second: Stimulus) -> tuple[Stimulus, float]:
     error = 0.0
     for a, one in first.parts():
         for b, other in second.parts():
-            points, rest = (one, other) if isinstance(one, Discrete) else (other, one)
-            if not isinstance(points, Discrete):
+            points, rest = (one, other) if one.is_discrete else (other, one)
+            if not points.is_discrete:
                 table, more = _convolved(one, other)
                 terms.append((a * b, table))
                 error += a * b * more
-            elif isinstance(rest, Discrete):
+            elif rest.is_discrete:
                 values = np.add.outer(points.landmarks, rest.landmarks).ravel()
-                mass = np.outer(points.probabilities, rest.probabilities).ravel()
+                mass = np.outer(points.atoms[1], rest.atoms[1]).ravel()
                 terms.append((a * b, Discrete(values, mass)))
             else:
-                shifts = zip(points.probabilities, points.landmarks, strict=True)
+                shifts = zip(points.atoms[1], points.landmarks, strict=True)
                 terms += [(a * b * mass, Affine(rest, 1.0, value)) for mass, value in shifts]
-    return mixed(terms), error
+    return Mixture.of(terms), error
 
 
 def _convolved(one: Stimulus, other: Stimulus) -> tuple[Piecewise, float]:

@@ -13,26 +13,70 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
+from ..._channel.averages import weigh
+from ..._channel.features import probed
 from ..._core.checks import Array
 from ..._core.errors import InputError
-from ..._core.numerics import EPS
-from ..._core.quadrature import WEIGHTS, Panels, refine, roughness
-from ...stimuli import Discrete, Stimulus
+from ..._core.numerics import EPS, TINY
+from ..._core.quadrature import NODES, ORDER, TO_LEGENDRE, WEIGHTS, Panels, refine, roughness
+from ...stimuli import Stimulus
 from ...tuning import Curve
-from ..curves import corners, probed
-from .atoms import Atoms, condensed
-from .average import weigh
-from .channel import Channel
+from .axis import ResponseAxis
 
 WORST_NATS = 30
-"""The error in the information that is allowed for each unit of lost or misplaced probability."""
+"""The error in the information that is allowed for each unit of lost or misplaced probability.
 
-_TERMS = 16  # Of a slab's polynomial.
+It is the surprise of the rarest part of a stimulus that counts, −log 1e-13.
+"""
+
+_CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
+_TERMS = 16  # Of a slab's polynomial: as many as ORDER nodes give exactly, for a density as smooth.
+_WIDEST_ATOMS = 12  # In deviations. Wider apart than two to a deviation, nodes leave gaps.
+_NARROWEST_SLAB = 2  # In deviations. Atoms serve any narrower panel, and cost less.
+_FORMLESS = 0.1  # An error, in nats, from which on the estimates of errors no longer hold.
 # A curve does what it does near a drive of 0, which a wide stimulus could step over.
 _NEAR_ZERO = np.array([-4096, -512, -64, -8, 0, 8, 64, 512, 4096])
-_MOST_BRANCHES = 1000
-_NEGLIGIBLE = 1e-16
-_LARGEST = 1e150
+_MOST_BRANCHES = 1000  # Slabs that overlap. The work on each response grows with them.
+_LARGEST = 1e150  # A rate whose square is finite.
+
+
+class Atoms(NamedTuple):
+    """Positions with masses, which may be negative once they are condensed."""
+
+    position: Array
+    mass: Array
+    group: Array
+
+
+def condensed(atoms: Atoms, axis: ResponseAxis) -> Atoms:
+    """Sort atoms, and replace each crowd of them by `ORDER` that no noise can tell from it."""
+    keys = (atoms.group + 1j * atoms.position)[atoms.mass != 0]
+    keys, which = np.unique(keys, return_inverse=True)
+    mass = np.bincount(which, atoms.mass[atoms.mass != 0])
+    position, group = keys.imag, keys.real.astype(int)
+
+    octave = np.frexp(np.clip(axis.clearance(position, position), 1e-9, _CELL))[1]
+    cells = np.stack([group, np.floor(position / _CELL), octave])
+    start = np.flatnonzero(np.diff(cells, prepend=np.nan).any(axis=0))
+    size = np.diff(start, append=len(position))
+    crowd = size > 1.5 * ORDER
+    if not crowd.any():
+        return Atoms(position, mass, group)
+
+    inside, size, start = np.repeat(crowd, size), size[crowd], start[crowd]
+    low, high = position[start], position[start + size - 1]
+    x = 2 * (position[inside] - np.repeat(low, size)) / np.repeat(high - low, size) - 1
+    moments, first = np.empty((ORDER, len(size))), np.cumsum(size) - size
+    term, before = mass[inside], 0.0
+    for k in range(ORDER):
+        moments[k] = np.add.reduceat(term, first)
+        term, before = ((2 * k + 1) * x * term - k * before) / (k + 1), term
+    places = low[:, None] + (high - low)[:, None] * (NODES + 1) / 2
+    position = np.r_[position[~inside], places.ravel()]
+    mass = np.r_[mass[~inside], (TO_LEGENDRE @ moments).T.ravel()]
+    group = np.r_[group[~inside], np.repeat(group[start], ORDER)]
+    order = np.lexsort((position, group))
+    return Atoms(position[order], mass[order], group[order])
 
 
 class Rates(NamedTuple):
@@ -63,7 +107,7 @@ class Rates(NamedTuple):
 def rates_of(
     drive: Stimulus,
     curve: Curve,
-    channel: Channel,
+    axis: ResponseAxis,
     tol: float,
     shifts: ArrayLike = (0.0,),
     features: ArrayLike = (),
@@ -72,11 +116,11 @@ def rates_of(
 
     `features` are drives at which to cut, beside the curve's own breaks and turns.
     """
-    known = np.unique(np.concatenate([corners(curve), features, _NEAR_ZERO]))
-    builder = _Builder(curve, channel, tol, np.asarray(shifts), known)
+    known = np.unique(np.concatenate([curve.corners, features, _NEAR_ZERO]))
+    builder = _Builder(curve, axis, tol, np.asarray(shifts), known)
     for share, part in drive.parts():
-        if isinstance(part, Discrete):
-            builder.add_values(part.values[:, 0], share * part.probabilities)
+        if part.is_discrete:
+            builder.add_values(part.landmarks, share * part.atoms[1])
         else:
             builder.add_density(part, share)
     return builder.finish()
@@ -84,9 +128,9 @@ def rates_of(
 
 class _Builder:
     def __init__(
-        self, curve: Curve, channel: Channel, tol: float, shifts: Array, known: Array
+        self, curve: Curve, axis: ResponseAxis, tol: float, shifts: Array, known: Array
     ) -> None:
-        self.curve, self.channel, self.tol = curve, channel, tol
+        self.curve, self.axis, self.tol = curve, axis, tol
         self.shifts, self.known = shifts, known
         self.groups = np.arange(len(shifts))
         self.errors = np.zeros(len(shifts))
@@ -102,7 +146,7 @@ class _Builder:
                     f"The rate is {rate[huge][0]:g} at drive {drive[huge][0]:g}, which the "
                     "stimulus can produce; use a curve that stays below 1e150 there."
                 )
-        return self.channel.position(self.channel.noise.checked(rate))
+        return self.axis.position(self.axis.noise.checked(rate))
 
     def add_atoms(self, position: Array, mass: Array, group: Array) -> None:
         self.atoms.append(tuple(a.ravel() for a in np.broadcast_arrays(position, mass, group)))
@@ -112,9 +156,8 @@ class _Builder:
 
     def add_density(self, law: Stimulus, share: float) -> None:
         panels = self.without_plateaus(self.first_panels(law), law, share)
-        budget = 100_000 + 8 * len(panels.low)
         panels, error, (position, mass, wide, densities) = refine(
-            lambda some: self.assess(some, law, share), panels, self.tol, budget
+            lambda some: self.assess(some, law, share), panels, self.tol
         )
         self.edges.append(panels.low[panels.group == 0])
         self.add_atoms(position[~wide], mass[~wide], panels.group[~wide, None])
@@ -163,7 +206,7 @@ class _Builder:
         nodes, drive = self.drives(panels)
         mass, shape, misfit = weigh(law, panels, nodes)
         mass = share * mass
-        matters = mass > _NEGLIGIBLE  # The curve need not be defined where the stimulus never is.
+        matters = mass > EPS / 2  # The curve need not be defined where the stimulus never is.
         position = np.zeros_like(drive)
         position[matters] = self.positions(drive[matters])
         low, high = position.min(axis=1), position.max(axis=1)
@@ -172,14 +215,16 @@ class _Builder:
         bent = roughness(centred)
 
         # Quadrature is exact to twice the degree that interpolation is, hence the square.
-        as_atoms = np.where(extent < 12, roughness(shape * (np.exp(2j * centred) - 1)) ** 2, 1)
+        as_atoms = np.where(
+            extent < _WIDEST_ATOMS, roughness(shape * (np.exp(2j * centred) - 1)) ** 2, 1
+        )
         as_atoms += misfit * np.minimum(extent, 1) + bent
         # Near a limit of the rate, the response's entropy goes as t² log t.
-        crowded = extent > 4 * self.channel.clearance(low, high)
+        crowded = extent > 4 * self.axis.clearance(low, high)
         as_atoms += crowded * 1e-6 * np.minimum(extent, 1e3) ** 2
 
         as_slab, densities = np.full_like(mass, np.inf), np.zeros((len(mass), _TERMS))
-        able = (extent > 2) & self.channel.is_regular(low, high)
+        able = (extent > _NARROWEST_SLAB) & self.axis.is_regular(low, high)
         if able.any():
             span = extent[able, None]
             moments = _moments(2 * centred[able] / span, shape[able] * WEIGHTS, _TERMS)
@@ -191,25 +236,25 @@ class _Builder:
         wide = as_slab < as_atoms
         error = np.minimum(as_slab, as_atoms)
         # A panel that has no valid form is cut until its mass is too small to matter.
-        formless = error > 0.1
+        formless = error > _FORMLESS
         error[formless] = _worst(extent[formless])
         dropped = formless & (mass * error <= self.tol)
         wide &= ~dropped
 
         rounding = self.jitter(np.where(-low > high, low, high)) / np.where(wide, extent / 10, 1)
-        drift = EPS * np.abs(drive[:, [0, -1]]).max(axis=1) / np.maximum(panels.width, 1e-290)
+        drift = EPS * np.abs(drive[:, [0, -1]]).max(axis=1) / np.maximum(panels.width, TINY)
         rounding += 10 * drift * np.minimum(extent, 10)
         masses = (mass * ~dropped)[:, None] * shape * WEIGHTS
         return mass * error, mass * np.minimum(rounding, 0.01), position, masses, wide, densities
 
     def jitter(self, position: Array) -> Array:
         """Return how far the rounding of a rate can move its position."""
-        rate = self.channel.rate(position)
-        return np.abs(self.channel.position(rate * (1 - 8 * EPS)) - self.channel.position(rate))
+        rate = self.axis.rate(position)
+        return np.abs(self.axis.position(rate * (1 - 8 * EPS)) - self.axis.position(rate))
 
     def finish(self) -> Rates:
         low, high, group, densities = _joined(self.slabs)
-        atoms = condensed(Atoms(*_joined(self.atoms)), self.channel)
+        atoms = condensed(Atoms(*_joined(self.atoms)), self.axis)
         edges = np.concatenate(self.edges)
         return Rates(atoms, Panels(low, high, group), densities, self.errors, edges)
 

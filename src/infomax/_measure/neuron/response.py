@@ -1,17 +1,18 @@
-"""The distribution of the response: rates with their noise added."""
+"""The distribution of the response, and what it tells of the rate: an integral or a sum."""
 
 from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
+from scipy.special import entr
 
 from ..._core.checks import Array
 from ..._core.numerics import EPS
-from ..._core.quadrature import Panels, ranges, refine, roughness
-from ...noise import Counts
-from .channel import Channel
-from .rates import Rates
+from ..._core.quadrature import WEIGHTS, Panels, ranges, refine, roughness, usual_budget
+from ...noise import ResponseSplit
+from .axis import ResponseAxis
+from .rates import WORST_NATS, Atoms, Rates
 
 # Columns of nodes and weights, enough for a likelihood across twice its reach.
 _OFFSETS, _SHARES = np.array(legendre.leggauss(40))[..., None]
@@ -20,6 +21,9 @@ _INNER, _INNER_SHARES = np.array(hermite_e.hermegauss(9))[..., None]
 _INNER_SHARES *= np.exp(_INNER**2 / 2)
 _STRIDE = 6.0  # The width of a first panel where there are atoms.
 _CHUNK = 1 << 14  # Entries to an array, so that the work stays in cache.
+_MOST_DEPTH = 4  # Of overlapping slabs, beyond which they share edges.
+_STEP, _TAIL = 0.25, 1e-16  # For `Noise.split_responses`: its sums are then exact to rounding.
+_CUT_OFF = 2e-11  # Covers the tails of the stimulus and of the noise that are left out.
 
 
 @cache
@@ -32,8 +36,8 @@ def _to_powers(terms: int) -> Array:
 class Response:
     """Rates with their noise added."""
 
-    def __init__(self, rates: Rates, channel: Channel) -> None:
-        self.rates, self.channel = rates, channel
+    def __init__(self, rates: Rates, axis: ResponseAxis) -> None:
+        self.rates, self.axis = rates, axis
         self._groups = len(rates.errors)
         self._keys = rates.atoms.group + 1j * rates.atoms.position
         self._powers = _to_powers(rates.densities.shape[1])[:, ::-1].T @ rates.densities.T
@@ -53,6 +57,7 @@ class Response:
     def sums(self, at: Array, group: Array) -> tuple[Array, Array]:
         """Return ⟨L⟩ and ⟨L log L⟩ over the rates, for the likelihood L of sorted responses."""
         density, negentropy = np.zeros((2, len(at)))
+        log_kernel = self.axis.log_kernel(at)
 
         def add(node: Array, mass: Array, log: Array) -> None:
             part = mass * np.exp(log)
@@ -61,30 +66,29 @@ class Response:
                 sums = np.bincount(node - first, terms if terms.ndim == 1 else terms.sum(axis=0))
                 total[first : first + len(sums)] += sums
 
-        keys, reach = group + 1j * at, 1j * self.channel.reach
+        keys, reach = group + 1j * at, 1j * self.axis.reach
         position, mass, _ = self.rates.atoms
         start = np.searchsorted(self._keys, keys - reach)
         stop = np.searchsorted(self._keys, keys + reach, side="right")
         for node, atom in ranges(start, stop, _CHUNK):
-            here = at[node]
-            add(node, mass[atom], self.channel.log_kernel(here, position[atom] - here))
+            add(node, mass[atom], log_kernel(node, position[atom] - at[node]))
 
-        (low, high, owner), core = self.rates.slabs, self.channel.core
+        (low, high, owner), core = self.rates.slabs, self.axis.core
         start = np.searchsorted(keys, owner + 1j * (low - core))
         stop = np.searchsorted(keys, owner + 1j * (high + core), side="right")
         for slab, node in ranges(start, stop, _CHUNK // len(_INNER)):
             left, right = low[slab] - at[node], high[slab] - at[node]
-            inner = (left < -core) & (core < right) & self.channel.additive
+            inner = (left < -core) & (core < right) & self.axis.noise.is_additive
             if inner.any():
                 value = self._slab_density(slab[inner], left[inner], right[inner], _INNER)
-                add(node[inner], value * _INNER_SHARES, self.channel.log_kernel(at, _INNER))
+                add(node[inner], value * _INNER_SHARES, log_kernel(node, _INNER))
                 slab, node, left, right = slab[~inner], node[~inner], left[~inner], right[~inner]
             if len(node):
                 near, far = np.maximum(left, -core), np.minimum(right, core)
                 half = np.maximum(far - near, 0) / 2
                 offset = near + half * (_OFFSETS + 1)
                 value = self._slab_density(slab, left, right, offset) * half * _SHARES
-                add(node, value, self.channel.log_kernel(at[node], offset))
+                add(node, value, log_kernel(node, offset))
         return np.maximum(density, 0), negentropy
 
     def _slab_density(self, slab: Array, left: Array, right: Array, offset: Array) -> Array:
@@ -96,12 +100,16 @@ class Response:
             value += coefficient
         return value
 
+    @cached_property
+    def extreme_rates(self) -> Array:
+        """The least and greatest rates that occur."""
+        atoms, slabs, *_ = self.rates
+        spanned = np.r_[atoms.position, slabs.low, slabs.high]
+        return self.axis.rate(np.array([spanned.min(), spanned.max()]))
+
     def count_range(self) -> tuple[float, float]:
         """Return the least and greatest counts that occur."""
-        noise, (atoms, slabs, *_) = self.channel.noise, self.rates
-        assert isinstance(noise, Counts)
-        spanned = np.r_[atoms.position, slabs.low, slabs.high]
-        least, most = noise.count_range(self.channel.rate(np.array([spanned.min(), spanned.max()])))
+        least, most = self.axis.noise.count_range(self.extreme_rates, _TAIL)
         return least[0], most[1]
 
     def first_panels(self) -> Panels:
@@ -115,15 +123,18 @@ class Response:
         used = np.flatnonzero(first <= last)
         # Where two slabs meet, their ends differ only by rounding, and one edge serves both.
         ends = np.sort(np.r_[owner + 1j * low, owner + 1j * high])
-        if self._depth > 4:
+        if self._depth > _MOST_DEPTH:
             # The many branches of a wavy curve can share edges, on a grid as fine as each slab.
             step = np.exp2(np.floor(np.log2(high - low)) - 1)
             ends = np.unique(owner + 1j * np.round(np.stack([low, high]) / step) * step)
         ends = ends[np.abs(np.diff(ends, prepend=-1)) > 0.5]
-        reach = self.channel.reach
+        reach = self.axis.reach
         edges = np.r_[around.ravel() * _STRIDE, ends.imag, first[used] - reach, last[used] + reach]
         groups = np.r_[np.repeat(cells.real, 4), ends.real, used, used]
-        return Panels.between(np.clip(edges, *self.channel.ends), groups)
+        inside = np.clip(edges, *self.axis.ends)
+        if self.axis.noise.is_discrete or (inside == edges).all():
+            return Panels.between(inside, groups)
+        return Panels.between(np.r_[inside, edges], np.r_[groups, groups])
 
     def tabulate(
         self, term: Callable[[Array, Array, Array], Array], panels: Panels, tol: float
@@ -143,7 +154,78 @@ class Response:
             return roughness(values) * some.width, size * blur, values, density
 
         # A panel costs as much as the slabs that overlap in it, and need not beat their accuracy.
-        budget = int((100_000 + 8 * len(panels.low)) / max(self._depth, 1))
+        budget = usual_budget(panels) / max(self._depth, 1)
         tol = max(tol, self.rates.errors.mean() / 1000)
-        panels, error, (values, density) = refine(assess, panels, tol, budget, self.channel.core)
+        panels, error, (values, density) = refine(assess, panels, tol, budget, self.axis.core)
         return panels, error, values, density
+
+
+def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
+    """Return each group's information, and its error."""
+    axis, error = response.axis, response.rates.errors + _CUT_OFF
+    whole = response.rates.masses  # Just under 1, for the tails that are left out.
+    total, response = _without_lone_atoms(response)
+    total -= entr(whole)
+    error += WORST_NATS * np.abs(1 - whole)
+    lost = response.rates.masses
+    if not lost.any():
+        return total, error
+
+    def by_group(group: Array, values: Array) -> Array:
+        return np.bincount(group, values, len(total))
+
+    split = axis.noise.split_responses(response.extreme_rates, _STEP * axis.unit, _TAIL)
+
+    def term(at: Array, density: Array, negentropy: Array) -> Array:
+        return (negentropy + entr(density)) * split.share(at * axis.unit)
+
+    if len(split.counts):
+        at = axis.locate(split.counts)
+        groups, weights = (
+            np.repeat(np.arange(len(total)), len(at)),
+            split.weights / axis.spacing(at),
+        )
+        density, negentropy = response.sums(np.tile(at, len(total)), groups)
+        total += (negentropy + entr(density)).reshape(len(total), len(at)) @ weights
+        lost -= density.reshape(len(total), len(at)) @ weights
+    if split.low < split.high:
+        panels = (
+            _between_counts(response, split) if axis.noise.is_discrete else response.first_panels()
+        )
+        panels, errors, values, density = response.tabulate(term, panels, tol)
+        density *= split.share(panels.nodes() * axis.unit)
+        total += by_group(panels.group, values @ WEIGHTS * panels.width)
+        lost -= by_group(panels.group, density @ WEIGHTS * panels.width)
+        error += by_group(panels.group, errors)
+    # Whatever the integral stepped over shows as probability that is missing.
+    return total, error + np.abs(lost) * (WORST_NATS + np.abs(total))
+
+
+def _without_lone_atoms(response: Response) -> tuple[Array, Response]:
+    """Return the information in atoms that no response confuses with others, and the rest."""
+    rates, axis = response.rates, response.axis
+    position, mass, group = rates.atoms
+    apart = (np.diff(position) > 2 * axis.reach) | (np.diff(group) != 0)
+    lone = (np.r_[True, apart] & np.r_[apart, True])[: len(mass)] & (mass > 0)
+    entropy = np.zeros(len(rates.errors))
+    if lone.any():
+        keys, (low, high, owner) = group + 1j * position, rates.slabs
+        begun = np.searchsorted(np.sort(owner + 1j * (low - 2 * axis.reach)), keys, side="right")
+        lone &= begun == np.searchsorted(np.sort(owner + 1j * (high + 2 * axis.reach)), keys)
+        np.add.at(entropy, group[lone], entr(mass[lone]))
+        others = Atoms(position[~lone], mass[~lone], group[~lone])
+        response = Response(rates._replace(atoms=others), axis)
+    return entropy, response
+
+
+def _between_counts(response: Response, split: ResponseSplit) -> Panels:
+    """Return the panels over which counts are integrated, with edges where their share changes."""
+    axis, panels = response.axis, response.first_panels()
+    blend = np.linspace(split.low, split.low + split.width, 4) / axis.unit
+    groups = np.unique(panels.group)
+    panels = Panels.between(
+        np.r_[panels.low, panels.high, np.tile(blend, len(groups))],
+        np.r_[panels.group, panels.group, np.repeat(groups, len(blend))],
+    )
+    ends = axis.locate(np.array(response.count_range()))
+    return panels.within(*np.clip(ends, split.low / axis.unit, split.high / axis.unit))

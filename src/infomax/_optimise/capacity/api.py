@@ -9,7 +9,6 @@ from ..._core import checks
 from ..._core.errors import ConvergenceWarning, InputError, warn
 from ..._core.progress import Progress
 from ..._core.results import LN2
-from ..._measure.noises import is_noiseless
 from ...noise import Gaussian, Noise, as_noise
 from ..limits import Limits, checked_limits
 from .reach import span, useful_top
@@ -63,7 +62,7 @@ def one_neuron_noise(noise: object) -> Noise:
             f"noise is for {model.n_neurons} neurons; give that of one, such as noise.neuron(0)."
         )
     model = model.neuron(0)
-    if is_noiseless(model):
+    if model.is_noiseless:
         raise InputError("Without noise, information has no maximum; give a noise level above 0.")
     return model
 

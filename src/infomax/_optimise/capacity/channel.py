@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._core.checks import Array
-from ..._measure.noises import top_count
 from ...noise import Counts, Noise
 
 _NEGLIGIBLE_LOG = -300.0  # A floor that keeps products of two likelihoods from underflowing.
@@ -98,7 +97,7 @@ class Channel:
             return ndtr(15 * ((np.minimum(at, end - at) - start) / width - 0.5))
 
         zone = float(np.ceil(noise.mean(noise.unstabilise(np.array(min(start + width, end))))))
-        top = top_count(noise)
+        top = noise.response_range[1]
         counts = np.arange(first, min(zone, last) + 1) if first <= zone else np.empty(0)
         if last >= top - zone:
             counts = np.union1d(counts, np.arange(max(first, top - zone), last + 1))

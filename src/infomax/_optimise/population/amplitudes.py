@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..._channel.averages import expectation
 from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._measure.neuron.average import expectation
 from ..._measure.neuron.drive import blurred, drive_noise, drive_of
 from ...stimuli import Discrete, Samples, Stimulus
 from .layer import Layer

@@ -9,7 +9,6 @@ from ..._core import checks
 from ..._core.checks import Array
 from ..._core.errors import InputError
 from ..._encoder import Encoder
-from ..._measure.noises import is_correlated, is_noiseless
 from ...noise import as_noise
 from ...stimuli import as_stimulus
 from ...tuning import Curve, as_curve
@@ -40,12 +39,12 @@ def checked_problem(
         )
     layout = np.ones((count, law.dimension))
     blank = Encoder(layout, noise=model, input_noise=input_noise, drive_noise=drive_noise)
-    if is_correlated(model):
+    if model.is_correlated:
         raise InputError(
             "optimal_population needs output noise that is independent across neurons; give its "
             "deviations, and any shared part as input_noise."
         )
-    if is_noiseless(model):
+    if model.is_noiseless:
         raise InputError(
             "Without output noise, a limit on the rate limits nothing; give a small positive "
             "noise, or use im.ica, which solves the noiseless case."

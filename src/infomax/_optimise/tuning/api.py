@@ -13,7 +13,6 @@ from ..._core.progress import Progress
 from ..._core.results import LN2, Information
 from ..._encoder import Encoder
 from ..._measure.api import information
-from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus, as_stimulus
 from ...tuning import Clipped
 from ..capacity import capacity_bound, one_neuron_noise, solve_capacity
@@ -110,7 +109,11 @@ def optimal_tuning(
         for sign in signs:
             task = Task(law.project(sign) or law, model, limits, *blurs)
             results.append((task, task.within_budget(search(task)), sign))
-            if kind in ("staircase", "binary") and not task.blur() and not atoms(task.law)[0].size:
+            if (
+                kind in ("staircase", "binary")
+                and not task.blur()
+                and not task.law.atoms[0][:, 0].size
+            ):
                 break  # Either polarity can give the rates any distribution.
     if len(results) > 1:
         rising, falling = (task.nats(found) for task, found, _ in results)
@@ -140,13 +143,13 @@ def _available(task: Task, measured: Information) -> float:
     """Return a bound in bits that the input noise or the stimulus's atoms set on any curve."""
     if task.input_noise:
         return information(Encoder(1.0, "linear", noise=task.input_noise), task.stimulus).upper
-    mass = atoms(task.law)[1]
+    mass = task.law.atoms[1]
     if not len(mass):
         return np.inf
     # Samples understate the entropy, by about half a nat for each value over their number.
     unseen = sum(len(mass) / (2 * len(samples.values)) for _, samples in task.stimulus.sampled())
     bits = float(entr(mass).sum() + unseen) / LN2 + measured.error
-    if is_discrete(task.law):
+    if task.law.is_discrete:
         return bits
     # The rest of the stimulus carries at most the capacity, with the whole mean limit to itself.
     rest, low = max(1 - mass.sum(), 1e-6), task.limits.min_rate
@@ -162,7 +165,7 @@ def _checked_stimulus(stimulus: object) -> Stimulus:
             f"The stimulus has dimension {law.dimension}, but a tuning curve takes one number; "
             "project it first, or let optimal_population find the weights too."
         )
-    if is_discrete(law) and len(atoms(law)[0]) < 2:
+    if law.is_discrete and len(law.atoms[0][:, 0]) < 2:
         raise InputError("The stimulus takes only one value, so no curve can carry information.")
     return law
 

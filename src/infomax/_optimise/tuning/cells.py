@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._core.checks import Array
-from ..._measure.laws import atoms, is_discrete
 from ...noise import Gaussian
 from ...stimuli import Stimulus
 from ..capacity.channel import Channel
@@ -35,8 +34,8 @@ def cuts_of(law: Stimulus, count: int, also: Array | None = None) -> Array:
     Cells are equally likely, but finer in the tails, and any heavier atom has one to itself.
     `also` lists further cumulative probabilities at which to cut.
     """
-    values, mass = atoms(law)
-    if is_discrete(law) and len(values) <= 2 * count:
+    values, mass = (law.atoms[0][:, 0], law.atoms[1])
+    if law.is_discrete and len(values) <= 2 * count:
         return values[:-1]
     tails = np.geomspace(1e-7, 2 / count, count // 12)
     levels = np.r_[tails, np.arange(3, count - 2) / count, 1 - tails, () if also is None else also]
@@ -49,16 +48,16 @@ def cuts_of(law: Stimulus, count: int, also: Array | None = None) -> Array:
 def thresholds_after(law: Stimulus, cuts: Array) -> Array:
     """Return thresholds that part `cuts` from all higher values: midway, if the law is discrete."""
     after = np.nextafter(cuts, np.inf)
-    if not is_discrete(law):
+    if not law.is_discrete:
         return after
-    values = atoms(law)[0]
+    values = law.atoms[0][:, 0]
     above = np.searchsorted(values, cuts, side="right").clip(1, len(values) - 1)
     return np.maximum(values[above - 1] / 2 + values[above] / 2, after)
 
 
 def _points(law: Stimulus, cuts: Array) -> tuple[Array, Array]:
     """Return the median and the probability of each cell that is not empty."""
-    if is_discrete(law) and len((found := atoms(law))[0]) <= len(cuts) + 1:
+    if law.is_discrete and len((found := (law.atoms[0][:, 0], law.atoms[1]))[0]) <= len(cuts) + 1:
         return found
     edges = np.r_[0, law.cdf(cuts), 1]
     mass = np.diff(edges)
@@ -113,7 +112,7 @@ class Score:
     def __init__(self, task: Task, cells: Cells) -> None:
         self.noise, count = task.noise, len(cells.values)
         low, width = float(task.noise.stabilise(np.array(task.limits.min_rate))), task.width
-        exact = is_discrete(task.law) and not cells.blur and len(atoms(task.law)[0]) == count
+        exact = task.law.is_discrete and not cells.blur and len(task.law.atoms[0][:, 0]) == count
         widest = _APART * count if exact else _most_cells(cells.blur) / _PER_DEVIATION
         self.squeeze = min(widest / width, 1)
         self.channel = None

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._core.checks import Array
-from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus
 from ...tuning import Spline
 from ..capacity.budget import tilt
@@ -19,8 +18,8 @@ def equalizer(task: Task) -> Found:
     from scipy.interpolate import PchipInterpolator
 
     law, rate = task.noisy_law, equalizing(task)
-    values = atoms(law)[0]
-    if is_discrete(law):
+    values = law.atoms[0][:, 0]
+    if law.is_discrete:
         return Found(Spline(values, rate(values)))
     ends = np.r_[law.ppf(np.array([0, 1e-10])), law.isf(np.array([1e-10, 0]))]
     beside = 1e-9 * (np.abs(values) + ends[2] - ends[1])
@@ -60,11 +59,11 @@ def equalizing(task: Task) -> Callable[[Array], Array]:
 
         return rate
 
-    values, mass = atoms(law)
+    values, mass = (law.atoms[0][:, 0], law.atoms[1])
     if budget == np.inf or not len(values):
         return curve(max(budget, 2 * costs[0]))
     # Atoms have less of the range than of the probability, so the tilt is found by trial.
-    if not is_discrete(law):
+    if not law.is_discrete:
         values, mass = law.ppf((np.arange(2000) + 0.5) / 2000), np.full(2000, 1 / 2000)
 
     def overspent(log_allowance: float) -> float:
@@ -78,8 +77,8 @@ def equalizing(task: Task) -> Callable[[Array], Array]:
 
 def _ranks(law: Stimulus, width: float, open_ended: bool) -> Callable[[Array], Array]:
     """Return the distribution function, with each atom at the middle of no more than it can use."""
-    values, mass = atoms(law)
-    continuous = 0.0 if is_discrete(law) else 1 - mass.sum()
+    values, mass = (law.atoms[0][:, 0], law.atoms[1])
+    continuous = 0.0 if law.is_discrete else 1 - mass.sum()
     room, stretch = mass, width
     for _ in range(50):
         # Confusion with a neighbour d deviations away falls as exp(−d² / 8), so d need grow little.

@@ -13,7 +13,6 @@ import numpy as np
 from ..._core.checks import Array
 from ..._core.progress import Progress
 from ..._core.results import LN2
-from ..._measure.laws import atoms, is_discrete
 from ..capacity import Capacity
 from .cells import Cells, Score
 from .equalizer import equalizer, equalizing
@@ -52,9 +51,9 @@ def best_rates(
 
 def _equalized(task: Task) -> Found:
     """Return the equalizer, as a staircase unless that would need a step for every deviation."""
-    if not is_discrete(task.noisy_law):
+    if not task.noisy_law.is_discrete:
         return equalizer(task)
-    values = atoms(task.noisy_law)[0]
+    values = task.noisy_law.atoms[0][:, 0]
     return Found(staircase(task.noisy_law, values[:-1], equalizing(task)(values)))
 
 

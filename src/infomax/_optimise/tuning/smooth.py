@@ -7,7 +7,6 @@ on those hold everywhere.
 import numpy as np
 
 from ..._core.checks import Array
-from ..._measure.laws import atoms, is_discrete
 from ...tuning import Spline
 from .cells import Cells, Score, evenly
 from .equalizer import equalizer, equalizing
@@ -78,7 +77,7 @@ def _steepest(found: Found) -> float:
 def _knots(task: Task, even: int) -> Array:
     """Return knots at quantiles, in the tails and any wide gap, and `even` evenly spaced ones."""
     law = task.noisy_law
-    if is_discrete(law) and len(knots := atoms(law)[0]) <= _PIECES:
+    if law.is_discrete and len(knots := law.atoms[0][:, 0]) <= _PIECES:
         return np.unique(np.r_[knots, knots[:-1] / 2 + knots[1:] / 2])
     tails = np.array([1e-6, 1e-4, 1e-3, 4e-3, 0.012])
     knots = np.unique(law.ppf(np.r_[tails, np.arange(1, _PIECES) / _PIECES, 1 - tails]))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._core.checks import Array
-from ..._measure.laws import atoms, is_discrete
 from ...stimuli import Stimulus
 from ...tuning import Staircase
 from ..capacity import Capacity
@@ -13,7 +12,7 @@ from .task import Found, Task
 
 def exact_staircase(task: Task, best: Capacity) -> Found | None:
     """Return the curve whose rates have the distribution of `best`, if the stimulus allows one."""
-    mass = atoms(task.law)[1]
+    mass = task.law.atoms[1]
     if task.blur() or mass.max(initial=0) > best.probabilities.max() + 1e-9:
         return None
     below = best.probabilities.cumsum()[:-1].clip(0, 1 - 1e-15)
@@ -47,7 +46,7 @@ def binary(task: Task) -> Found:
             tried[cut] = -task.nats(found), found
         return tried[cut][0]
 
-    cuts = atoms(law)[0][:-1] if is_discrete(law) else cuts_of(law, 48)
+    cuts = law.atoms[0][:, 0][:-1] if law.is_discrete else cuts_of(law, 48)
     for count in (16, *[7] * 20):  # Scan, then scan again around the best.
         picks = np.unique(np.linspace(0, len(cuts) - 1, count).round().astype(int))
         best = int(np.argmin([loss(float(cuts[i])) for i in picks]))
@@ -55,7 +54,7 @@ def binary(task: Task) -> Found:
         cuts = cuts[picks[max(best - 1, 0)] : picks[min(best + 1, len(picks) - 1)] + 1]
         if finest:
             break
-    if not is_discrete(law):
+    if not law.is_discrete:
         low, high = law.cdf(cuts[[0, -1]])
         minimize_scalar(
             lambda t: loss(float(law.ppf(np.array([low + t * (high - low)]))[0])),

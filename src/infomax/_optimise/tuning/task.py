@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._channel.averages import expectation
 from ..._core.checks import Array
 from ..._encoder import Encoder
-from ..._measure.laws import mixed
-from ..._measure.neuron.average import expectation
 from ..._measure.neuron.drive import blurred
-from ..._measure.neuron.exact import Neuron
+from ..._measure.neuron.information import Neuron
 from ...noise import Noise
-from ...stimuli import Stimulus
+from ...stimuli import Mixture, Stimulus
 from ...tuning import Curve
 from ..capacity.reach import span, useful_top
 from ..limits import Limits
@@ -41,7 +40,7 @@ class Task:
     @cached_property
     def law(self) -> Stimulus:
         """The stimulus as `information` reads it, with any samples replaced by their estimate."""
-        return mixed(self.stimulus.parts())
+        return Mixture.of(self.stimulus.parts())
 
     def blur(self, gain: float = 1.0) -> float:
         """Return the deviation of the noise ahead of the curve, in the stimulus's units."""

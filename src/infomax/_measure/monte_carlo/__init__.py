@@ -1,0 +1,6 @@
+"""Bounds on the information by simulation, for any number of neurons and inputs.
+
+`bounds` serves a stimulus with a known density, and `samples` one known only through samples. Both
+run `trials`, and estimate each response's probability with `particles`, guided by a Gaussian
+approximation of the `posterior`.
+"""

@@ -1,0 +1,140 @@
+"""What a finite sample of the stimulus leaves unknown about the information."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._channel.drives import upstream_noise
+from .._core.checks import Array
+from .._core.numerics import TINY, Z95, blocks
+from .._encoder import Encoder
+from ..stimuli import Samples, Stimulus
+from .driver import Divergences
+
+MORE_SAMPLES = "More samples would narrow it."
+
+_PROBES = 100  # Samples at which the divergence is worked out. Its variance is then good to 10%.
+_RESOLVED = 2 * np.sqrt(np.pi)  # The range, in noise deviations, that counts as one more value.
+
+
+def sampling_error(
+    samples: Samples,
+    influence: Callable[[Array], Array],
+    separation: Callable[[Array, Array], Array],
+    span: float = np.inf,
+) -> tuple[float, float]:
+    """Return what to add to the information of `samples.estimate`, and a 95% half-width.
+
+    Args:
+        samples: Of one dimension.
+        influence: Gives KL(p(n | x) ‖ p(n)) at each x. The information is its mean.
+        separation: Gives the distance between the responses to two x, in noise deviations.
+        span: The greatest such distance, which limits what x beyond the samples could add.
+    """
+    x = np.sort(samples.values[:, 0])
+    count = len(x)
+    ranks = _telling_ranks(x, separation)
+    probes, which = np.unique(x[ranks], return_inverse=True)
+    shares = np.diff(np.r_[0, (ranks[1:] + ranks[:-1] + 1) / 2, count]) / count
+    values = influence(probes)[which]
+    variance = shares @ (values - shares @ values) ** 2
+
+    # As in Miller's correction, each value or bin that the response tells apart costs 1 / 2N.
+    freedom = ends = unseen = clumping = 0.0
+    for share, part in samples.parts():
+        marks = part.landmarks
+        if len(marks) < 2:
+            continue
+        resolved = _resolved(separation(marks[:-1], marks[1:]))
+        if part.is_discrete:
+            # Values seen once stand for others that were not seen.
+            once = np.isclose(share * count * part.atoms[1], 1)
+            ends += 1.5 * float(resolved @ once[1:])
+        else:
+            # Each cluster of a histogram lacks the tails beyond its samples, a small one most.
+            sizes = np.diff(part.cdf(marks)) * share * count
+            empty = sizes < 0.1
+            resolved[empty] = 0
+            bins, size = (np.bincount(np.cumsum(empty), each) for each in (resolved, sizes))
+            ends += np.minimum(bins, 3).sum() + 4 * np.minimum(bins, 1) @ np.exp(-(size**2) / 300)
+            unseen = min(np.log(count), span**2 / 2) / count
+            clumping = _clumping(x, part, share, separation)
+        freedom += resolved.sum()
+    bias, time = (freedom + ends) / (2 * count), samples.correlation_time
+    unseen += (time - 1) * min(freedom, 2) / count
+    deviation = np.sqrt(time * variance / (count - 1) + freedom / (2 * count**2) + unseen**2)
+    return float(bias), float(Z95 * deviation + bias / 2 + ends / (6 * count) + clumping)
+
+
+def _resolved(distance: Array) -> Array:
+    return distance / np.hypot(distance, _RESOLVED)
+
+
+def _clumping(
+    x: Array, density: Stimulus, share: float, separation: Callable[[Array, Array], Array]
+) -> float:
+    """Return how much may be lost to clusters that have too few samples to show in the histogram.
+
+    They bring neighbours closer than `density` would, which matters if the response can tell.
+    """
+    x = x[np.diff(x, prepend=-np.inf) > 0]
+    rank = np.arange(1, len(x) - 1, 1 + len(x) // 4000)
+    nearer = np.where(x[rank + 1] - x[rank] < x[rank] - x[rank - 1], rank + 1, rank - 1)
+    here = density.cdf(x[rank])
+    # For draws from `density` these are exponential, and the logarithms have mean 0.
+    nearest = 2 * len(x) * np.abs(density.cdf(x[nearer]) - here)
+    logs = np.log(np.maximum(nearest, 1e-3)) + np.euler_gamma
+    reach = np.clip(here + np.array([[-2], [2]]) / len(x), 0, 1)
+    weights = _resolved(separation(*density.ppf(reach))) ** 2
+    loss, scatter = -weights @ logs, 1.4 * np.linalg.norm(weights)
+    chance = np.sqrt(2 * np.log(max(len(x) / 80, 3))) * scatter
+    return share * 2 * loss / len(rank) if loss > chance else 0.0
+
+
+def _telling_ranks(x: Array, separation: Callable[[Array, Array], Array]) -> Array:
+    """Return ranks that are spread over the samples, their tails, and the responses to them."""
+    last = len(x) - 1
+    fine = np.linspace(0, last, min(len(x), 30 * _PROBES)).round().astype(int)
+    path = np.r_[0, np.cumsum(np.minimum(separation(x[fine[:-1]], x[fine[1:]]), 1))]
+    # The offset keeps rounding from deciding where a step of the path falls.
+    steps = (np.arange(_PROBES) + np.euler_gamma) / _PROBES
+    tail = np.geomspace(1, max(last / _PROBES, 1), 12).astype(int) - 1
+    along = fine[np.searchsorted(path, steps * path[-1])]
+    return np.unique(np.r_[(steps * len(x)).astype(int), along, tail, last - tail])
+
+
+def error_on_line(
+    encoder: Encoder, samples: Samples, each: Divergences, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Return what to add to the information, and a half-width, for samples of one dimension."""
+    neuron = np.argmax(np.abs(encoder.matrix[:, 0]))
+    x = (each.drive[:, neuron] - encoder.bias[neuron]) / encoder.matrix[neuron, 0]
+    order, noise = np.argsort(x), upstream_noise(encoder)
+    jitter = rng.standard_normal((12 if noise.size else 1, 1, noise.shape[1])) @ noise.T
+    sharp = encoder.noise.is_noiseless
+
+    def separation(low: Array, high: Array) -> Array:
+        distance = np.full(len(low), 1e3)
+        for rows in [] if sharp else blocks(len(low), jitter.size):
+            first, second = (
+                encoder.noise.whiten(encoder.clipped_rate(encoder.drive(end[rows, None]) + jitter))
+                for end in (low, high)
+            )
+            step = (second - first).mean(axis=0)
+            length = np.linalg.norm(step, axis=1)
+            scatter = np.vecdot(first, step / np.maximum(length, TINY)[:, None]).var(axis=0)
+            distance[rows] = length / np.sqrt(1 + scatter)
+        return distance
+
+    return sampling_error(samples, lambda at: np.interp(at, x[order], each.nats[order]), separation)
+
+
+def error_in_space(samples: Samples, each: Divergences) -> tuple[float, float]:
+    """The same in more dimensions: for discrete samples, or samples of one independent source."""
+    count, mean = len(samples.values), float(each.weights @ each.nats)
+    listed = (p.atoms[1] if p.is_discrete else p.landmarks for _, p in samples.parts())
+    # Miller's correction holds if the responses tell every value apart; otherwise it is less.
+    bias = (sum(map(len, listed)) - 1) / (2 * count)
+    scatter = samples.correlation_time * each.weights @ (each.nats - mean) ** 2
+    variance = scatter / (count - 1) + bias / count
+    return min(bias, np.expm1(min(mean, 50)) / (2 * count)), Z95 * float(variance) ** 0.5 + bias
