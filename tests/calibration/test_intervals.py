@@ -175,8 +175,19 @@ def test_stimulus_specific_information():
     assert_covers(interval, counts_table(0.5, 20)[0] @ lowered / LN2, widest=0.02)
 
 
+SLOW_STIMULUS = pytest.mark.xfail(
+    reason="With about 10 independent stimuli in the recording, only 87% of the intervals hold."
+)
+
+
 @pytest.mark.parametrize(
-    ("noise", "amplitude", "pole"), [("poisson", 10, 0), ("poisson", 10, 0.9), (0.2, 1, 0)]
+    ("noise", "amplitude", "pole"),
+    [
+        ("poisson", 10, 0),
+        ("poisson", 10, 0.9),
+        pytest.param("poisson", 10, 0.98, marks=SLOW_STIMULUS),
+        (0.2, 1, 0),
+    ],
 )
 def test_efficiency(noise, amplitude, pole):
     """The best code's mean rate is at most the neuron's, so that limit does not bind."""
