@@ -10,11 +10,10 @@ from ...noise import Noise
 
 _GAUSSIAN_REACH = 8.0  # The density there is 5e-15.
 _LEAST_LOG = -32.0  # That same density.
-_FAR = (
-    1e6  # So many deviations from any limit of the rate, a noise without skew is Gaussian to 1e-12.
-)
-# Counts are nearly Gaussian this far from a limit of the rate, and under this skew: all but 1e-14 of
-# them then lie within `_REGULAR_REACH`.
+# So many deviations from any limit of the rate, a noise without skew is Gaussian to 1e-12.
+_FAR = 1e6
+# Counts are nearly Gaussian this far from a limit of the rate, and under this skew. Nearly all of
+# them then lie within this reach.
 _REGULAR_CLEARANCE, _REGULAR_SKEW, _REGULAR_REACH = 12, 0.03, 9.0
 
 
