@@ -16,15 +16,16 @@ from scipy import integrate, stats
 from sklearn.decomposition import FastICA
 
 import infomax as im
-from infomax._ica.densities import Extended, Logistic
-from infomax._ica.learned import Learned
-from infomax._ica.memory import MemoryFeed, block_length
+from infomax._ica.backend import threads
+from infomax._ica.densities import ExtendedDensity, LearnedDensity, LogisticDensity
+from infomax._ica.feeds import MemoryFeed
 from infomax._ica.passes import Pass, product, sources
-from infomax._ica.threads import threads
+from infomax._ica.rows import samples_per_block
+from tests.mixtures import KINDS, square_mixture, white
 
 from . import data
 from .harness import geometric_mean, show, timed
-from .ica_inputs import KINDS, lengthened, mixture, white
+from .ica_inputs import lengthened
 
 TOL = 1e-7
 
@@ -107,7 +108,7 @@ def sizes(options):
             # With few samples per weight, uniform sources take both solvers hundreds of steps.
             light = ["uniform"] if tuning == "extended" and n < 100 else []
             kinds = [KINDS[name] for name in ["Laplace", "t3", *light]]
-            w = white(mixture(n, n_samples, 0, kinds)[0])
+            w = white(square_mixture(n, n_samples, 0, kinds)[0])
             rows.append([f"{n} × {n_samples:,}", tuning, *race(w, tuning, 0)])
     show_races("Synthetic sources", rows)
 
@@ -132,7 +133,7 @@ def scaling(options):
 
 def one_pass(options):
     w = data.whitened("S001").T.astype(np.float32)
-    length, unmixing = block_length(64), stats.ortho_group.rvs(64, random_state=0)
+    length, unmixing = samples_per_block(64), stats.ortho_group.rvs(64, random_state=0)
     feed = MemoryFeed([w[:, i : i + length].copy() for i in range(0, w.shape[1], length)])
 
     def products(block):
@@ -141,9 +142,9 @@ def one_pass(options):
 
     functions = {
         "two matrix products alone": products,
-        "logistic": Pass(unmixing, Logistic()),
-        "extended": Pass(unmixing, Extended(np.resize([1.0, -1.0], 64))),
-        "learned": Pass(unmixing, Learned.initial(64), energy=True),
+        "logistic": Pass(unmixing, LogisticDensity()),
+        "extended": Pass(unmixing, ExtendedDensity(np.resize([1.0, -1.0], 64))),
+        "learned": Pass(unmixing, LearnedDensity.initial(64), energy=True),
     }
     with threads():
         rounds = [[timed(partial(feed.sum, f))[0] for f in functions.values()] for _ in range(50)]
@@ -162,6 +163,6 @@ if __name__ == "__main__":
     parser.add_argument("--starts", type=int, default=3)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    im.ica(mixture(4, 1000, 0)[0])  # Loads the modules.
+    im.ica(square_mixture(4, 1000, 0)[0])  # Loads the modules.
     for name in arguments.only:
         parts[name](arguments)

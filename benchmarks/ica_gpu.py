@@ -9,9 +9,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import infomax as im
-from infomax._ica.device import DeviceFeed
+from infomax._ica.densities import DENSITIES
+from infomax._ica.feeds import DeviceFeed
 from infomax._ica.passes import Pass
-from infomax._ica.solver import DENSITIES
 
 from . import data
 from .harness import show, timed

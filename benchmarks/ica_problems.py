@@ -11,9 +11,9 @@ from mne import read_epochs_eeglab
 from mne.filter import filter_data
 
 import infomax as im
+from tests.mixtures import mir
 
 from . import data
-from .ica_inputs import mir
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from picard import picard
 from sklearn.decomposition import FastICA
 
 import infomax as im
+from tests.mixtures import amari, crosstalk, mir, square_mixture
 
 from . import data
 from .harness import show, timed
-from .ica_inputs import amari, crosstalk, mir, mixture
 
 
 def ours(x, **options):
@@ -66,7 +66,7 @@ def mean_amari(method, mixtures):
 def synthetic(options):
     rows = []
     for n, n_samples, repeats in [(8, 20_000, 12), (16, 20_000, 6), (32, 20_000, 3), (4, 500, 60)]:
-        mixtures = [mixture(n, n_samples, seed) for seed in range(repeats)]
+        mixtures = [square_mixture(n, n_samples, seed) for seed in range(repeats)]
         own, *others = (mean_amari(method, mixtures) for method in METHODS.values())
         rows.append([f"{n} × {n_samples:,}", own, *others, *(own / other for other in others)])
     show("Mean Amari distance", ["sources", *METHODS, "÷ Picard", "÷ FastICA"], rows)
@@ -104,7 +104,7 @@ def oracle(options):
     }
     rows = []
     for name, (kind, density) in cases.items():
-        mixtures = [mixture(8, 20_000, seed, [kind]) for seed in range(8)]
+        mixtures = [square_mixture(8, 20_000, seed, [kind]) for seed in range(8)]
         own = mean_amari(ours, mixtures)
         # The oracle also starts at the true sources, so it meets no local optimum.
         unmixed = [(x @ np.linalg.inv(mixing).T, np.eye(8)) for x, mixing in mixtures]
@@ -134,6 +134,6 @@ if __name__ == "__main__":
     parser.add_argument("--jamica", nargs="?", const=2000, type=int, metavar="STEPS")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    im.ica(mixture(4, 1000, 0)[0])  # Loads the modules.
+    im.ica(square_mixture(4, 1000, 0)[0])  # Loads the modules.
     for name in arguments.only:
         parts[name](arguments)

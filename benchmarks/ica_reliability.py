@@ -1,6 +1,6 @@
 """Predicted cross-talk beside the true one of known mixtures, and beside split halves of EEG.
 
-The constants of `_reliability` were fitted on seeds below 400 and on problems of `TUNED`.
+The constants of `_ica/reliability.py` were fitted on seeds below 400 and on problems of `TUNED`.
 """
 
 import argparse
@@ -10,10 +10,10 @@ import numpy as np
 from scipy import optimize, stats
 
 import infomax as im
+from tests.ica.simulations import BEYOND_THE_MODEL, FAMILIES, simulate
 
 from .harness import show
 from .ica_problems import HELD_OUT
-from .ica_simulations import BEYOND_THE_MODEL, FAMILIES, simulate
 
 
 def flags(true, predicted):

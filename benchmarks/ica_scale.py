@@ -17,12 +17,13 @@ import zarr
 from distributed import Client, LocalCluster
 
 import infomax as im
+from infomax._ica.backend import threads
+from infomax._ica.densities import DENSITIES
+from infomax._ica.feeds import feed_for
 from infomax._ica.passes import Pass
-from infomax._ica.routes import as_rows, feed_for
-from infomax._ica.screening import survey
-from infomax._ica.solver import DENSITIES
-from infomax._ica.threads import threads
-from infomax._ica.whitening import whiten
+from infomax._ica.rows import reader_for
+from infomax._ica.screening import screen_rows
+from infomax._ica.whitening import whitening_for
 
 from .harness import show, timed
 
@@ -39,8 +40,8 @@ def mixture(n_samples, n_channels, seed=0):
 
 def whitened_feed(x):
     with threads():
-        rows = as_rows(x)
-        return feed_for(rows, whiten(survey(rows, None, None), None, True), None)
+        rows = reader_for(x)
+        return feed_for(rows, whitening_for(screen_rows(rows, None, None), None, True), None)
 
 
 def cluster(n_workers):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ._core.checks import Array
 from ._core.errors import require
+from ._core.statistics import whiten
 from ._ica import ica_as_peers
 
 require("sklearn", "infomax.sklearn")
@@ -67,8 +68,8 @@ class InfomaxICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.result_ = fit = ica_as_peers(x, **options)
         assert fit.screening
         sources = fit.transform(x)[~fit.screening.left_out]
-        root = np.linalg.cholesky(np.atleast_2d(np.cov(sources.T, bias=True)))
-        _, scales, axes = np.linalg.svd(np.linalg.solve(root, fit.unmixing), full_matrices=False)
+        white = whiten(np.atleast_2d(np.cov(sources.T, bias=True)), 0).matrix.T @ fit.unmixing
+        _, scales, axes = np.linalg.svd(white, full_matrices=False)
         dtype = np.float32 if x.dtype == np.float32 else np.float64
         self.components_, self.mixing_, self.mean_, self.whitening_ = (
             array.astype(dtype)

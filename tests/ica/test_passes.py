@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from infomax._ica import grid as _grid
-from infomax._ica.device import DeviceFeed
-from infomax._ica.lbfgs import Memory, block_inverse
-from infomax._ica.memory import MemoryFeed
+from infomax._ica import histograms
+from infomax._ica.densities import DENSITIES
+from infomax._ica.descent import Lbfgs, block_inverse
+from infomax._ica.feeds import DeviceFeed, MemoryFeed
 from infomax._ica.passes import Pass
-from infomax._ica.solver import DENSITIES, solve
+from infomax._ica.solver import solve
 
 RNG = np.random.default_rng(0)
 N = 30_000
@@ -101,19 +101,19 @@ def test_a_subsample_is_spread_out_and_follows_no_period():
 
 
 def test_blurring_adds_variance_and_rescaling_multiplies_it():
-    z = _grid.centres(128)
-    shares = stats.norm.pdf(z, scale=0.5)[None] * _grid.widths(128)
-    assert _grid.blurred(shares, np.array([0.4])) @ z**2 == pytest.approx(0.41, rel=0.02)
-    assert _grid.rescaled(shares, np.array([2.0])) @ z**2 == pytest.approx(1, rel=0.02)
+    z = histograms.centres(128)
+    shares = stats.norm.pdf(z, scale=0.5)[None] * histograms.widths(128)
+    assert histograms.blurred(shares, np.array([0.4])) @ z**2 == pytest.approx(0.41, rel=0.02)
+    assert histograms.rescaled(shares, np.array([2.0])) @ z**2 == pytest.approx(1, rel=0.02)
 
 
 def test_the_direction_is_that_of_bfgs_from_the_inverse_blocks():
-    curvature, memory = 2 + RNG.random((2, 2)), Memory(2)
+    curvature, memory = 2 + RNG.random((2, 2)), Lbfgs.empty(4)
     hessian = np.diag(curvature.ravel()) + np.eye(4)[[0, 2, 1, 3]]
     inverse, pairs = np.linalg.inv(hessian), []
     for step in RNG.normal(size=(11, 4)):
         pairs.append((step, step * RNG.uniform(1, 3, 4)))
-        memory.add(*pairs[-1])
+        memory = memory.added(*pairs[-1])
     for step, change in pairs[-len(memory.steps) :]:
         keep = np.eye(4) - np.outer(step, change) / (step @ change)
         inverse = keep @ inverse @ keep.T + np.outer(step, step) / (step @ change)

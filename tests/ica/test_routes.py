@@ -15,9 +15,8 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_limits
 
 import infomax as im
-from infomax._ica import checkpoint as _checkpoint
-from infomax._ica import cluster as _cluster
-from infomax._ica import size as _size
+from infomax._core.files import Checkpoint
+from infomax._ica import backend, feeds
 from tests.mixtures import leak, mixture
 
 OPTIONS = {"tuning": "logistic", "tol": 1e-6}
@@ -74,7 +73,7 @@ def create(request, tmp_path):
 
 
 def test_arrays_on_disk(create, expected, monkeypatch):
-    monkeypatch.setattr(_size, "SMALL", 200_000)
+    monkeypatch.setattr(backend, "SMALL", 200_000)
     x = create("x", X.shape)
     x[:] = X
     fit = im.ica(x, bad=BAD, **OPTIONS)
@@ -97,7 +96,7 @@ def test_memory(monkeypatch):
     copy = 4 * x.size
     with threadpool_limits(1):
         assert peak(lambda: im.ica(x, tuning="logistic", tol=0.01)) < 1.75 * copy
-        monkeypatch.setattr(_size, "SMALL", 2**22)
+        monkeypatch.setattr(backend, "SMALL", 2**22)
         assert peak(lambda: im.ica(Sliceable(x), tuning="logistic", tol=0.01)) < 0.6 * copy
 
 
@@ -124,7 +123,7 @@ def test_cluster_survives_the_death_of_a_worker(expected, monkeypatch):
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
-        real_sum, passes, killed = _cluster.DaskFeed.sum, [], []
+        real_sum, passes, killed = feeds.DaskFeed.sum, [], []
 
         def sum_and_kill(feed, function):
             passes.append(feed.n_samples == len(X) - expected.screening.n_left_out)
@@ -135,7 +134,7 @@ def test_cluster_survives_the_death_of_a_worker(expected, monkeypatch):
                 os.kill(client.run(os.getpid)[victim], signal.SIGTERM)
             return real_sum(feed, function)
 
-        monkeypatch.setattr(_cluster.DaskFeed, "sum", sum_and_kill)
+        monkeypatch.setattr(feeds.DaskFeed, "sum", sum_and_kill)
         fit = im.ica(da.from_array(X, (20_000, 5)), bad=BAD, **OPTIONS)
     assert killed[0] > 0
     assert_same(fit, expected)
@@ -162,7 +161,7 @@ def test_integer_tensors():
 def test_an_interrupted_fit_resumes(tuning, tmp_path, monkeypatch):
     x, path = X[50_000:], tmp_path / "fit.npz"
     whole = im.ica(x, tuning=tuning)
-    real_step, steps = _checkpoint.Checkpoint.step, []
+    real_step, steps = Checkpoint.step, []
 
     def step(self, state):
         real_step(self, state)
@@ -170,7 +169,7 @@ def test_an_interrupted_fit_resumes(tuning, tmp_path, monkeypatch):
         if len(steps) == whole.n_iter - 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(_checkpoint.Checkpoint, "step", step)
+    monkeypatch.setattr(Checkpoint, "step", step)
     with pytest.raises(KeyboardInterrupt):
         im.ica(x, tuning=tuning, checkpoint=path)
     resumed = im.ica(x, tuning=tuning, checkpoint=path)

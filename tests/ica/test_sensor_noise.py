@@ -6,12 +6,12 @@ import pytest
 from scipy import signal, stats
 
 import infomax as im
-from benchmarks.ica_inputs import KINDS
-from benchmarks.ica_simulations import SPARSE, mixed, simulate
-from infomax._ica import size as _size
-from infomax._ica.densities import Logistic
-from infomax._ica.memory import MemoryFeed
-from infomax._ica.scatter import Scatter
+from infomax._ica import backend
+from infomax._ica.densities import LogisticDensity
+from infomax._ica.feeds import MemoryFeed
+from infomax._ica.reliability import Scatter
+from tests.ica.simulations import SPARSE, mixed, simulate
+from tests.mixtures import KINDS
 
 SPIKES, BIPHASIC, CALCIUM, BURSTS = SPARSE
 LAPLACE = KINDS["Laplace"]
@@ -84,7 +84,7 @@ def test_eeg_is_not_corrected_even_if_short(data, run, columns, n_samples):
 def test_every_route_allows_for_noise(route, tmp_path, monkeypatch):
     case = noisy([SPIKES] * 4, 15)
     if route == "disk":
-        monkeypatch.setattr(_size, "SMALL", 200_000)
+        monkeypatch.setattr(backend, "SMALL", 200_000)
         np.save(tmp_path / "x.npy", case.x)
         x = np.load(tmp_path / "x.npy", mmap_mode="r")
     else:
@@ -101,7 +101,7 @@ def test_steins_equations_give_the_leaks_whatever_the_noise():
     y = [[1, 0.05], [-0.03, 1]] @ sources + [[0.5, 0], [0.4, 0.3]] @ rng.normal(size=sources.shape)
     root = np.linalg.cholesky(np.cov(y))
     white = np.linalg.solve(root, y - y.mean(axis=1, keepdims=True)).astype(np.float32)
-    scatter = Scatter(MemoryFeed([white]), 2 * root, Logistic())
+    scatter = Scatter(MemoryFeed([white]), 2 * root, LogisticDensity())
     errors = np.sqrt(scatter.leak_variances)
     assert errors.max() < 0.006
     assert (np.abs(scatter.leaks - [[0, 0.05], [-0.03, 0]]) <= 3 * errors).all()

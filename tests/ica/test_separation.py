@@ -5,13 +5,18 @@ import pytest
 from scipy import optimize, stats
 
 import infomax as im
-from benchmarks.ica_inputs import KINDS, amari, autocorrelated, crosstalk, mir, mixture, white
+from tests.mixtures import (
+    KINDS,
+    amari,
+    autocorrelated,
+    crosstalk,
+    gaussian,
+    mir,
+    square_mixture,
+    white,
+)
 
 LAPLACE, UNIFORM, BIMODAL = KINDS["Laplace"], KINDS["uniform"], KINDS["bimodal"]
-
-
-def gaussian(rng, size):
-    return rng.normal(size=size)
 
 
 def worst(fit, mixing):
@@ -20,7 +25,7 @@ def worst(fit, mixing):
 
 @pytest.mark.parametrize("tuning", ["learned", "extended"])
 def test_sub_and_super_gaussian_sources_come_apart_together(tuning):
-    x, mixing = mixture(12, 20_000, 0)
+    x, mixing = square_mixture(12, 20_000, 0)
     assert worst(im.ica(x, tuning=tuning), mixing) < 0.01
 
 
@@ -35,7 +40,7 @@ def test_three_voices_come_apart(data, tuning):
 
 @pytest.mark.parametrize("tol", [1e-4, 1e-7, 1e-11])
 def test_tol_bounds_the_relative_gradient(tol):
-    x, _ = mixture(5, 20_000, 1, [LAPLACE])
+    x, _ = square_mixture(5, 20_000, 1, [LAPLACE])
     encoder = im.ica(x, tuning="logistic", tol=tol).encoder
     y = x @ encoder.matrix.T + encoder.bias
     # The whitened copy is in float32, which shifts the gradient by about 1e-9.
@@ -43,7 +48,7 @@ def test_tol_bounds_the_relative_gradient(tol):
 
 
 def test_the_optimum_is_that_of_a_general_optimiser():
-    x, _ = mixture(2, 2000, 2, [LAPLACE])
+    x, _ = square_mixture(2, 2000, 2, [LAPLACE])
     x -= x.mean(axis=0)
 
     def loss(flat):
@@ -56,7 +61,7 @@ def test_the_optimum_is_that_of_a_general_optimiser():
 
 
 def test_learned_densities_beat_fixed_ones():
-    mixtures = [mixture(6, 20_000, seed) for seed in range(5)]
+    mixtures = [square_mixture(6, 20_000, seed) for seed in range(5)]
     learned, extended = (
         sum(amari(im.ica(x, tuning=tuning).unmixing @ mixing) for x, mixing in mixtures)
         for tuning in ("learned", "extended")
@@ -65,7 +70,7 @@ def test_learned_densities_beat_fixed_ones():
 
 
 def test_the_learned_curve_is_the_distribution_function():
-    x, _ = mixture(3, 50_000, 0, [LAPLACE, KINDS["gamma(4)"], BIMODAL])
+    x, _ = square_mixture(3, 50_000, 0, [LAPLACE, KINDS["gamma(4)"], BIMODAL])
     rates = im.ica(x).encoder.rate(x)
     assert max(stats.kstest(rate, "uniform").statistic for rate in rates.T) < 0.015
 
@@ -83,7 +88,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_awkward_sources(kind):
-    x, mixing = mixture(5, 10_000, 1, [AWKWARD[kind]])
+    x, mixing = square_mixture(5, 10_000, 1, [AWKWARD[kind]])
     assert worst(im.ica(x), mixing) < 0.005
 
 
@@ -98,7 +103,7 @@ def test_a_start_at_45_degrees_is_left(tuning, kind):
 
 
 def test_sources_are_found_among_many_gaussian_ones():
-    x, mixing = mixture(30, 20_000, 0, [UNIFORM, AWKWARD["sine"], *[gaussian] * 28])
+    x, mixing = square_mixture(30, 20_000, 0, [UNIFORM, AWKWARD["sine"], *[gaussian] * 28])
     assert np.abs(im.ica(x).unmixing @ mixing)[:, :2].max(axis=0).min() > 0.99
 
 
@@ -109,7 +114,7 @@ def test_rounding_earns_no_information():
 
 @pytest.mark.parametrize("tuning", ["learned", "extended", "logistic"])
 def test_a_start_at_the_optimum_stays_there(tuning):
-    x, _ = mixture(6, 40_000, 3, [LAPLACE, KINDS["t3"]])
+    x, _ = square_mixture(6, 40_000, 3, [LAPLACE, KINDS["t3"]])
     cold = im.ica(x, tuning=tuning)
     warm = im.ica(x, tuning=tuning, start=cold)
     assert warm.n_iter <= 3 < cold.n_iter
@@ -125,12 +130,12 @@ def test_starts_end_together_on_real_eeg(data):
 
 def test_a_fit_that_is_cut_short_says_so():
     with pytest.warns(im.ConvergenceWarning):
-        fit = im.ica(mixture(6, 40_000, 0)[0], max_iter=2)
+        fit = im.ica(square_mixture(6, 40_000, 0)[0], max_iter=2)
     assert (fit.converged, fit.n_iter) == (False, 2)
 
 
 def test_mir_agrees_with_scipy():
-    w = white(mixture(6, 20_000, 0)[0])
+    w = white(square_mixture(6, 20_000, 0)[0])
     fit = im.ica(w)
     assert fit.mir == pytest.approx(mir(fit.unmixing, w), abs=0.02)
 
@@ -140,7 +145,7 @@ def test_mir_agrees_with_scipy():
 def test_predicted_crosstalk_is_the_real_one(tuning, pole):
     kinds, powers = [autocorrelated(kind, pole) for kind in KINDS.values()], []
     for seed in range(6):
-        x, mixing = mixture(6, 15_000, seed, kinds)
+        x, mixing = square_mixture(6, 15_000, seed, kinds)
         fit = im.ica(x, tuning=tuning)
         assert not fit.reliability.flagged.any()
         powers.append([fit.reliability.crosstalk, crosstalk(fit.unmixing @ mixing)])
@@ -152,7 +157,7 @@ def test_predicted_crosstalk_is_the_real_one(tuning, pole):
 @pytest.mark.parametrize("pole", [0, 0.9])
 def test_two_gaussian_sources_are_flagged(tuning, pole):
     kinds = [autocorrelated(kind, pole) for kind in (gaussian, gaussian, LAPLACE, KINDS["t3"])]
-    x, mixing = mixture(4, 20_000, 0, kinds)
+    x, mixing = square_mixture(4, 20_000, 0, kinds)
     fit = im.ica(x, tuning=tuning)
     is_gaussian = np.abs(fit.unmixing @ mixing).argmax(axis=1) < 2
     assert fit.reliability.flagged.tolist() == is_gaussian.tolist()
@@ -160,5 +165,5 @@ def test_two_gaussian_sources_are_flagged(tuning, pole):
 
 
 def test_a_density_that_does_not_suit_its_sources_is_flagged():
-    x, _ = mixture(2, 20_000, 0, [UNIFORM])
+    x, _ = square_mixture(2, 20_000, 0, [UNIFORM])
     assert im.ica(x, tuning="logistic").reliability.flagged.all()

@@ -7,7 +7,7 @@ import pytest
 from scipy import signal
 
 import infomax as im
-from infomax._ica import removal as _removal
+from infomax._ica import result as _removal
 from infomax.io import _data
 
 N, SFREQ = 12_000, 256

@@ -1,11 +1,28 @@
-"""Independent component analysis: screening → whitening → solver → one pass over the data."""
+"""Independent component analysis. Start with `api.ica`, which calls the stages in this order.
+
+    rows          reads the recording block by block, from memory, disk, a cluster or a GPU
+    screening     decides which samples to leave out, and takes the moments of the rest
+                  (its detectors are `holds`, `bulk` and `glitches`; it lists `stretches`)
+    whitening     finds the rank, and the map to white coordinates
+    feeds         holds the white samples, or streams them
+    solver        finds the optimum, by `annealing`, `descent` and `escapes`
+    sensor_noise  corrects that optimum, if noise has mixed its sources
+    reliability   estimates each component's cross-talk
+    result        `Unmixing`, which applies the fit, and `Removal`, which does so across faults
+
+From the solver on, nothing touches samples except through `Feed.sum(function)`: a function of a
+block goes in, and small sums come out. So one solver serves every kind of input. `passes` defines
+that seam and the functions that several stages share. `densities` has the models of the sources,
+`histograms` the grid and splines of the learned one, and `backend` arrays, threads and memory.
+
+A new density is one class in `densities`, and a new place for samples to live one in `feeds`.
+"""
 
 from .api import ica, ica_as_peers, screen
+from .glitches import find_smears
 from .reliability import Reliability
-from .removal import Removal
+from .result import Removal, Unmixing
 from .screening import Screening
-from .smears import find_smears
-from .unmixing import Unmixing
 
 __all__ = [
     "Reliability",

@@ -10,24 +10,34 @@ import numpy as np
 from .._core import checks
 from .._core.checks import Array, Seed
 from .._core.errors import ConvergenceWarning, DataWarning, InputError, warn
+from .._core.files import Checkpoint
 from .._core.results import LN2
 from .._encoder import Encoder
-from .checkpoint import Checkpoint
-from .entropy import information_reduction
-from .pulses import pinned_start
-from .reliability import assess
-from .routes import as_rows, feed_for, moved
-from .rows import Rows
-from .scatter import Scatter
-from .screening import Screening, survey
+from .backend import check_fits, threads
+from .bulk import THRESHOLDS
+from .densities import DENSITIES
+from .escapes import pinned_start
+from .feeds import feed_for
+from .passes import information_reduction
+from .reliability import Scatter, assess
+from .result import Unmixing, checked_names, column_names
+from .rows import RowReader, moved, reader_for
+from .screening import Screening, screen_rows
 from .sensor_noise import allow_for_noise
-from .size import check_fits
-from .solver import DENSITIES, solve, solve_pinned
-from .threads import threads
-from .unmixing import Unmixing, checked_names, column_names
-from .whitening import RankError, Whitening, signs_of, whiten
+from .solver import solve, solve_pinned
+from .whitening import Whitening, signs_of, whitening_for
 
-_SAMPLES_PER_WEIGHT = 4
+_FEWEST_PER_WEIGHT = 4
+"""Samples, below which a fit warns. A two-minute run of 64-channel EEG has 5, and is usable."""
+_CHECKPOINT_VERSION = "infomax ica checkpoint 1"
+_SAME_WHITENING = 1e-4
+"""Another route or machine changes the whitening by less, and other samples by more."""
+_WORST_CONDITION = 1e7
+"""The rows of a start that is worse cannot be told apart in float32."""
+
+
+class _AtMost(int):
+    """A number of components that is lowered to the rank, where a plain one is refused."""
 
 
 def ica(
@@ -94,12 +104,13 @@ def ica(
     generator = checks.generator(rng)
     matrix = _checked_start(start, rows.n_channels, names)
     wanted = _checked_count(n_components, rows.n_channels, matrix)
-    store = None if checkpoint is None else Checkpoint(checkpoint, tuning)
+    store = None if checkpoint is None else Checkpoint(checkpoint, "ica")
     rows = moved(rows, device)
 
     with threads(), store or nullcontext():
-        found = survey(rows, bad, rounding, progress)
-        whitening = whiten(found, wanted, standardise)
+        found = screen_rows(rows, bad, rounding, progress)
+        whitening = whitening_for(found, wanted, standardise)
+        _check_rank(wanted, whitening.rank)
         _check_problem(len(whitening.matrix), found.screening)
         initial = None if matrix is None else _whitened_start(matrix, whitening)
         if isinstance(start, str):
@@ -113,18 +124,18 @@ def ica(
             start=initial,
             rounding=whitening.noise(found.screening.rounding),
             progress=progress,
-            resume=store.resume(whitening) if store else None,
+            resume=_resumed(store, tuning, whitening) if store else None,
             on_step=store.step if store else None,
         )
         scatter = Scatter(feed, solution.weights, solution.density)
         if solution.density.learned and solution.converged:
             if sensor_noise:
                 solution, scatter = allow_for_noise(feed, solution, scatter)
-            patterns = whitening.matrix @ found.pulses.patterns.T
-            pinned = pinned_start(feed, solution.unmixing, patterns, found.pulses.counts)
-            if pinned and not solution.noise_corrected:
-                solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
-                scatter = Scatter(feed, solution.weights, solution.density)
+            if len(found.pulses.counts) and not solution.noise_corrected:
+                patterns = whitening.matrix @ found.pulses.patterns.T
+                if pinned := pinned_start(feed, solution.unmixing, patterns, found.pulses.counts):
+                    solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
+                    scatter = Scatter(feed, solution.weights, solution.density)
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
@@ -165,11 +176,9 @@ def ica(
 
 def ica_as_peers(x: Array, n_components: Any, **options: Any) -> Unmixing:
     """Fit as MNE and scikit-learn do: reduce by plain PCA, and only warn of too many components."""
-    asked = int(n_components) if isinstance(n_components, numbers.Integral) else 0
-    try:
-        fit = ica(x, None if asked > x.shape[1] else n_components, standardise=False, **options)
-    except RankError:
-        fit = ica(x, standardise=False, **options)
+    asked = int(n_components) if _is_whole(n_components) else 0
+    wanted = _AtMost(min(asked, x.shape[1])) if asked > 0 else n_components
+    fit = ica(x, wanted, standardise=False, **options)
     if fit.n_components < asked:
         warn(f"n_components={asked} is above the rank, so {fit.rank} were fitted.", DataWarning)
     return fit
@@ -186,15 +195,16 @@ def screen(x: Any, bad: Any = None, *, progress: bool | None = None) -> Screenin
         bad: Samples known to be bad, which may hold NaN: a mask or their numbers.
         progress: Whether to show a bar. By default, on a terminal or in a notebook.
     """
-    return survey(_recording(x), bad, None, progress).screening
+    return screen_rows(_recording(x), bad, None, progress).screening
 
 
-def _recording(x: Any) -> Rows:
-    rows = as_rows(x)
+def _recording(x: Any) -> RowReader:
+    rows = reader_for(x)
     n, n_channels = rows.n_samples, rows.n_channels
     if n <= n_channels:
         gigabytes = 8e-9 * n_channels**2
-        size = f", whose covariance alone takes {gigabytes:,.0f} GB of memory" * (gigabytes > 4)
+        cost = f", whose covariance alone takes {gigabytes:,.0f} GB of memory"
+        size = cost if gigabytes > 4 else ""
         raise InputError(
             f"x has shape {(n, n_channels)}: too few samples for {n_channels:,} channels{size}. "
             "ICA takes samples × channels, with many more samples. If x is channels × samples, "
@@ -213,26 +223,48 @@ def _checked_count(wanted: Any, n_channels: int, start: Array | None) -> int | f
         return None if start is None else len(start)
     if isinstance(wanted, numbers.Real) and 0 < float(wanted) < 1:
         return float(wanted)
-    whole = isinstance(wanted, numbers.Integral) and not isinstance(wanted, bool)
-    if not whole or not 1 <= wanted <= n_channels:
+    if not _is_whole(wanted) or not 1 <= wanted <= n_channels:
         raise InputError(
             f"n_components must be a whole number from 1 to the {n_channels} channels, or a share "
             f"of the variance between 0 and 1, not {wanted!r}."
         )
-    return int(wanted)
+    return wanted if isinstance(wanted, int) else int(wanted)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _check_rank(wanted: int | float | None, rank: int) -> None:
+    if wanted is not None and wanted > rank and not isinstance(wanted, _AtMost):
+        raise InputError(
+            f"{wanted} components were asked for, but x has rank {rank}: its other "
+            f"dimensions are flat or hold only rounding noise. Ask for at most {rank}."
+        )
 
 
 def _check_problem(n_components: int, screening: Screening) -> None:
     what = f"Unmixing {n_components:,} components"
     check_fits(8 * 100 * n_components**2, what, "Ask for fewer with n_components=.")
     n_kept = screening.n_samples - screening.n_left_out
-    if n_kept < _SAMPLES_PER_WEIGHT * n_components**2:
+    if n_kept < _FEWEST_PER_WEIGHT * n_components**2:
+        ample = THRESHOLDS.ample
         warn(
             f"Too few samples: {n_kept:,} give {n_kept / n_components**2:.2g} per weight of "
-            f"{n_components} components, so many will fit noise. About 20 per weight are wanted: "
-            f"give more samples, or n_components={max(int((n_kept / 20) ** 0.5), 1)}.",
+            f"{n_components} components, so many will fit noise. About {ample} per weight are "
+            f"wanted: give more samples, or n_components={max(int((n_kept / ample) ** 0.5), 1)}.",
             DataWarning,
         )
+
+
+def _resumed(store: Checkpoint, tuning: str, whitening: Whitening) -> dict[str, Array] | None:
+    """Return the solver's saved state, if there is one. The whitening stands for the data."""
+
+    def is_close(saved: Array, current: Array) -> bool:
+        return np.allclose(saved @ whitening.patterns, np.eye(len(saved)), atol=_SAME_WHITENING)
+
+    problem = {"version": _CHECKPOINT_VERSION, "tuning": tuning, "whitening": whitening.matrix}
+    return store.resume(problem, is_close)
 
 
 def _shares(mixing: Array, patterns: Array, deviation: Array) -> Array:
@@ -266,6 +298,6 @@ def _whitened_start(start: Array, whitening: Whitening) -> Array:
         )
     matrix = start @ whitening.patterns
     sizes = np.abs(matrix).max(axis=1, keepdims=True)
-    if not sizes.all() or np.linalg.cond(matrix / sizes) > 1e7:
+    if not sizes.all() or np.linalg.cond(matrix / sizes) > _WORST_CONDITION:
         raise InputError("start is singular on these data: its rows do not give distinct sources.")
     return matrix / sizes

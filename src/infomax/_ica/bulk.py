@@ -1,29 +1,119 @@
-"""Statistics of a sample of rows that its furthest members cannot distort."""
+"""The bulk of a recording: what a sample of its rows shows, whatever its furthest members are.
 
+That is each channel's centre, scale and rounding step, and a robust distance. The detectors in
+`holds` and `glitches` judge by it, and by `THRESHOLDS`, which the manual quotes.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from .._core.checks import Array
+from .._core.statistics import lattice_step, whiten
 from . import stretches as _stretches
-from .rounding import find_rounding
-from .rows import Rows
-from .thresholds import THRESHOLDS
+from .rows import RowReader
+
+
+@dataclass(frozen=True)
+class _Thresholds:
+    """Every threshold of screening, with its reason."""
+
+    chance: float = 1e-3
+    """How often chance may pass for a finding: a run for a fault, or two glitches for a source."""
+
+    sample: int = 2048
+    """Scattered rows that describe the bulk. They put 20 beyond its last percentile."""
+
+    shortest_hold: int = 16
+    """One channel is stuck only for this long or longer. Smooth, rounded peaks last a few."""
+
+    row_margin: float = 1.5
+    channel_margin: float = 3
+    """A run is a fault when it is so many times as long as a geometric tail allows. Real tails are
+    heavier, above all at the smooth peaks of one channel."""
+
+    habit: float = 1 / 4
+    """What takes this share of a channel is its signal, and neither clipping nor a transient."""
+
+    rest: float = 1 / 20
+    """A value that takes this share of the samples may be where the sources fall silent."""
+
+    floor: float = 3
+    """If so, it is within this many deviations of the median. A lost packet need not be."""
+
+    fewest_rests: int = 10
+    """Padding and a few drop-outs can take that share too, but not in more runs than this."""
+
+    fewest_levels: int = 12
+    """With fewer distinct values, a channel is a few-valued signal, neither rounded nor clipped."""
+
+    pile: float = 4
+    """A rail is this many times as common as the values inside it. A sine's peak is 2.4 times."""
+
+    ample: float = 20
+    """Samples for each weight beyond which a faulty channel is worth more than further samples."""
+
+    tails: tuple[float, float] = (0.01, 0.1)
+    most_glitches: int = 30
+    """The share that is set aside when the bulk is described is the first, or up to the second if
+    a short recording needs more to hold so many glitches."""
+
+    ringing: float = 0.03
+    """The same share once a filter has made each glitch ring for some tens of samples."""
+
+    spare: int = 12
+    """From this many channels on, giving up a component costs the others under a tenth."""
+
+    far: float = 50
+    """Deviations within which nothing is a glitch. Blinks and muscle stay within about 30."""
+
+    beyond_tail: float = 5
+    """A glitch is also this many times as far out as the tail begins, so busy sources stay in."""
+
+    slack: float = 4
+    """What lies beneath a fault is within this many median distances, or within the tail."""
+
+    most_pops: int = 60
+    """More jumps of one channel than this are worth a component, as a spiking source is."""
+
+    link: float = 3 / 4
+    """A sample continues an excursion if it has moved by less than this share of its distance."""
+
+    trail: float = 1 / 2
+    """A transient goes on unseen for this share of its length: a decay from 300 to 5, down to 1."""
+
+    apart: int = 32
+    """Excursions that are closer in time are one fault and its ringing, and not a repetition."""
+
+    reach: float = 12
+    """A repetition is no smaller than this many times, which spans the top of a Cauchy sample."""
+
+    cone: float = 1 / 3
+    """The sine of the widest angle between two repetitions of one pattern."""
+
+
+THRESHOLDS = _Thresholds()
+
 
 _FLOAT_FLOOR = 1e-10
 """A variance, in standardised channels, that is safely above the errors of float32."""
+_RIDGE = 1e-13
+"""A share of the total variance that is safely above the errors of an eigenvalue in float64."""
+_MOST_EXACT = 32
+"""The most channels for which determinants of whole numbers are quick."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RowSample:
     """Scattered rows, in order of time, and what each channel shows alone."""
 
     values: Array
     precision: float
 
     @classmethod
-    def of(cls, rows: Rows, skip: Array) -> "Sample":
+    def of(cls, rows: RowReader, skip: Array) -> "RowSample":
         """Draw from the rows outside `skip`, enough of them for a covariance."""
         return cls(rows.sample(skip, max(THRESHOLDS.sample, 12 * rows.n_channels)), rows.precision)
 
@@ -49,7 +139,7 @@ class Sample:
     def rounding(self) -> Array:
         """Return each channel's rounding step."""
         size = np.hypot(self.centre, self.scale)
-        return find_rounding(self.values, self.ordered, size, self.precision)
+        return _find_rounding(self.values, self.ordered, size, self.precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +173,7 @@ class Bulk:
         return _standard(rows, self.centre, self.scale) @ self.matrix
 
 
-def fit_bulk(sample: Sample, tail: float, rounding: Array, flat: Array) -> Bulk:
+def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bulk:
     """Describe `sample` without its furthest `tail` share, and without the channels `flat`."""
     values = _standard(sample.values, sample.centre, sample.scale)
     values[:, flat] = 0
@@ -98,8 +188,7 @@ def fit_bulk(sample: Sample, tail: float, rounding: Array, flat: Array) -> Bulk:
         if count < 4 * n_channels:
             covariance = np.diag(np.diag(covariance))
         covariance += floor
-        variances, axes = np.linalg.eigh(covariance)
-        matrix = axes / np.sqrt(np.maximum(variances, 1e-13 * variances[-1]))
+        matrix = whiten(covariance + _RIDGE * covariance.trace() * np.eye(n_channels), 0).matrix
         matrix[flat] = 0
         white = values @ matrix
         squares = np.vecdot(white, white)
@@ -138,3 +227,51 @@ def _in_transients(standard: Array) -> Array:
 def _standard(rows: Array, centre: Array, scale: Array) -> Array:
     with np.errstate(over="ignore"):
         return np.clip((rows - centre) / scale, -1e50, 1e50)
+
+
+def _find_rounding(sample: Array, ordered: Array, size: Array, precision: float) -> Array:
+    """Return the steps of a `sample` of rows, or 0 where float64 alone rounds.
+
+    `ordered` holds each channel's sorted values, `size` their typical magnitude and `precision`
+    that of the type in which they came.
+    """
+    with np.errstate(over="ignore"):
+        gaps = np.diff(ordered)
+        distinct = gaps > 1e-13 * size[:, None]
+        # A few strays, such as glitches, may break either rule.
+        single, whole = (
+            np.sum(distinct & (stored != ordered)[:, 1:], axis=1) <= 0.05 * distinct.sum(axis=1)
+            for stored in (ordered.astype(np.float32), np.round(ordered))
+        )
+    gaps[~distinct] = np.inf
+    gaps.sort()
+    levels = 1 + distinct.sum(axis=1)
+    rounded = levels >= THRESHOLDS.fewest_levels
+    if levels.max() < len(sample) / 2 and len(size) > 1:
+        # Mixtures of few-valued sources have as few distinct rows as a channel has values.
+        rounded &= len({row.tobytes() for row in sample + 0.0}) > levels.max()
+
+    steps = np.zeros(len(size))
+    if rounded.any():
+        steps[rounded] = lattice_step(gaps[rounded], levels[rounded] - 1)
+    if whole.all() and steps.all() and len(steps) <= _MOST_EXACT:
+        # Rounding reaches every point of the lattice. Whole-number mixtures of counts reach few.
+        points = np.round(np.diff(sample, axis=0) / steps).clip(-1e15, 1e15).astype(np.int64)
+        if math.gcd(_coarseness(points), _coarseness(points[::-1])) > 100:
+            return 0 * steps
+    floating = 0.75 * max(precision, float(np.finfo(np.float32).eps)) * size * single
+    return np.where(steps > 0, steps, np.maximum(whole & (size < 2**52), floating) * rounded)
+
+
+def _coarseness(points: Array) -> int:
+    """Return a small multiple of the index of the lattice that whole `points` span, or else 1.
+
+    It is the greatest common divisor of some determinants, by Bareiss's exact elimination.
+    """
+    rest, last = points[: points.shape[1] + 8].astype(object), 1
+    while rest.shape[1] > 1:
+        rest = rest[np.argsort(rest[:, 0] == 0, kind="stable")]
+        if len(rest) < 8 or not (pivot := rest[0, 0]):
+            return 1
+        rest, last = (pivot * rest[1:, 1:] - rest[1:, :1] * rest[0, 1:]) // last, pivot
+    return math.gcd(*rest[:, 0]) or 1

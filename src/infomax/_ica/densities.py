@@ -1,23 +1,39 @@
-"""The density f′ that each source is taken to have, and the fixed ones among them."""
+"""The density f′ that each source is taken to have: learned, or one of two fixed kinds."""
 
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .. import tuning
 from .._core.checks import Array
-from .._core.results import Frozen
-from .arrays import double, like, namespace
-from .feed import Block, Sums
-from .grid import value_at
+from . import histograms
+from .backend import Block, Sums, double, indices, like, look_up, namespace, row_sums, tally
+from .histograms import BINS, position
 
-_KNOTS = value_at(np.linspace(0.002, 0.998, 257))
-_NODES = np.interp(np.arange(513) / 2, np.arange(257), _KNOTS)
+_KNOTS = histograms.value_at(np.linspace(0.002, 0.998, 257))
+"""Of the tuning curves that a fit returns. They reach out to 830 times a source's mean size."""
+_NODES = np.interp(np.arange(2 * len(_KNOTS) - 1) / 2, np.arange(len(_KNOTS)), _KNOTS)
+"""The knots and their midpoints, for Simpson's rule."""
+_SCALE_PER_SIGN = 1.87
+"""Near a Gaussian, the best scale for one sign of the extended density over that for the other."""
+
+_FINER = 4
+_CELLS = BINS << _FINER
+"""Of a learned density's table: 16 to a bin of its histogram, so that one index serves both."""
+_REACH = 0.99 * float(histograms.centres(BINS)[-1])
+"""A value within this lies between the centres of two bins."""
+_LEAST_BLUR = 0.055
+"""Smooths a histogram by about a bin and a half, times the root of its source's deviation."""
+_BROAD_BLUR, _SHARP_BLUR, _SHARP, _WIDEST_BLUR = 0.25, 0.3, 0.02, 8
+"""A broad density is blurred by the first, in deviations, and by the second more from the third's
+`sharpness` on. Tuned: less locks mixtures in, and more hides what tells the sources apart."""
+_COMB_BLUR = 1.5
+"""In deviations of the rounding noise. It damps the comb of rounded values to exp(−π² 1.5² / 6)."""
 
 
-class Survey(NamedTuple):
+class SourceSummary(NamedTuple):
     """What is known of the sources when their densities are adapted."""
 
     means: Sums
@@ -30,7 +46,7 @@ class Survey(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Density(Frozen):
+class Density:
     """One density to a source. Every field is an array with one row to a source."""
 
     name: ClassVar[str]
@@ -52,13 +68,17 @@ class Density(Frozen):
         """Return the score ψ = −f″/f′ and, on request, ψ′ and the sums that `adapted` reads."""
         raise NotImplementedError
 
-    def adapted(self, survey: Survey) -> tuple[Self, Array] | None:
+    def adapted(self, summary: SourceSummary) -> tuple[Self, Array] | None:
         """Return densities that suit the sources better, if any, and factors to scale them by."""
         return None
 
+    def arrays(self) -> dict[str, Array]:
+        """Return the fields, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def arranged(self, order: Array, signs: Array) -> Self:
         """Return the densities of `signs[:, None] * y[order]`."""
-        return replace(self, **{name: value[order] for name, value in self._fields().items()})
+        return replace(self, **{name: value[order] for name, value in self.arrays().items()})
 
     def log_normalisers(self, n_sources: int) -> Array:
         """Return the constants that `energy` leaves out."""
@@ -82,7 +102,7 @@ def _log_2cosh(y: Block) -> Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Logistic(Density):
+class LogisticDensity(Density):
     """Bell and Sejnowski's logistic f: ψ = tanh(y/2). It suits super-Gaussian sources only."""
 
     name = "logistic"
@@ -109,7 +129,7 @@ class Logistic(Density):
 
 
 @dataclass(frozen=True, eq=False)
-class Extended(Density):
+class ExtendedDensity(Density):
     """Extended Infomax: ψ = y + tanh y for super-Gaussian sources, y − tanh y for the others."""
 
     name = "extended"
@@ -136,13 +156,12 @@ class Extended(Density):
         score += y
         return score, derivative, sums
 
-    def adapted(self, survey: Survey) -> tuple[Self, Array] | None:
-        means = survey.means
+    def adapted(self, summary: SourceSummary) -> tuple[Self, Array] | None:
+        means = summary.means
         signs = np.where((1 - means["tanh²"]) * means["y²"] < means["y tanh"], -1.0, 1.0)
         if (signs == self.signs).all():
             return None
-        # Near a Gaussian, the best scale for one sign is about this many times that for the other.
-        return type(self)(signs), 1.87 ** ((self.signs - signs) / 2)
+        return type(self)(signs), _SCALE_PER_SIGN ** ((self.signs - signs) / 2)
 
     def log_normalisers(self, n_sources: int) -> Array:
         return _extended_shapes()[0][(self.signs < 0).astype(int)]
@@ -154,5 +173,105 @@ class Extended(Density):
 @cache
 def _extended_shapes() -> tuple[Array, Any]:
     """Return the constants and curves for the signs + and −, which serve every fit."""
-    both = Extended(np.array([1.0, -1.0]))
+    both = ExtendedDensity(np.array([1.0, -1.0]))
     return Density.log_normalisers(both, 2), Density.curves(both, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedDensity(Density):
+    """A spline for each log-density, on sources that are scaled to a mean |y| of 1.
+
+    In float32 the score is that of the nearest cell, which is off by far less than sampling
+    error. In float64, tables and histograms are interpolated, so that the fit can converge fully.
+    """
+
+    name = "learned"
+    learned = True
+    coefficients: Array
+
+    @classmethod
+    def initial(cls, n_sources: int) -> Self:
+        return cls(np.zeros((n_sources, histograms.N_COEFFICIENTS)))
+
+    @cached_property
+    def _tables(self) -> dict[tuple[int, type, Any], Any]:
+        return {}
+
+    def __reduce__(self) -> tuple[type, tuple[Array]]:
+        return type(self), (self.coefficients,)  # Tables are cheaper to rebuild than to send.
+
+    def _table(self, order: int, y: Block) -> Any:
+        """Return the energy or a derivative in every cell, kept beside `y` for later tiles."""
+        key = order, type(y), y.dtype
+        if key not in self._tables:
+            functions = histograms.basis(_CELLS)[order]
+            table = self.coefficients @ functions[1:]
+            table += functions[0]
+            if order == 0:
+                table -= table.min(axis=1, keepdims=True)
+            self._tables[key] = like(table.ravel(), y)
+        return self._tables[key]
+
+    def _interpolated(self, order: int, index: Block, fraction: Block) -> Block:
+        table = self._table(order, fraction)
+        value = look_up(table, index)
+        return value + fraction * (look_up(table[1:], index) - value)
+
+    def energy(self, y: Block) -> Block:
+        return self._interpolated(0, *_between(y, _CELLS))
+
+    def terms(
+        self, y: Block, slope: bool, statistics: bool, energy: bool = False
+    ) -> tuple[Block, Block, Sums]:
+        xp, size, sums = namespace(y), len(y) * BINS, {}
+        exact = y.dtype != xp.float32
+        index, fraction = _between(y, _CELLS) if exact else (indices(position(y, _CELLS)), 0)
+
+        def read(order: int) -> Block:
+            if exact:
+                return self._interpolated(order, index, fraction)
+            return look_up(self._table(order, y), index)
+
+        if energy:
+            sums["energy"] = row_sums(read(0))
+        if statistics:
+            sums["size"] = row_sums(abs(y))
+            if exact:
+                bins, upper = _between(xp.clip(y, -_REACH, _REACH), BINS)
+                sums["histogram"] = tally(bins, size, 1 - upper) + tally(bins + 1, size, upper)
+            else:
+                sums["histogram"] = tally(index >> _FINER, size)
+        return read(1), look_up(self._table(2, y), index) if slope else None, sums
+
+    def adapted(self, summary: SourceSummary) -> tuple[Self, Array]:
+        factors = 1 / summary.means["size"]
+        shares = histograms.rescaled(summary.means["histogram"].reshape(-1, BINS), factors)
+        spread = summary.deviations * factors
+        blur = _LEAST_BLUR * np.sqrt(spread)
+        if summary.broad:
+            # The sharper and sparser a source, the more readily a peak would lock its mixture in.
+            sharp = np.minimum(histograms.sharpness(shares, summary.n_samples) / _SHARP, 1)
+            widest = _BROAD_BLUR * spread + _SHARP_BLUR * sharp * spread**1.5
+            blur *= (np.minimum(widest, _WIDEST_BLUR) / blur) ** summary.broad
+        comb = _COMB_BLUR * summary.rounding * factors
+        shares = histograms.blurred(shares, np.hypot(blur, comb))
+        return type(self)(
+            histograms.fit_splines(self.coefficients, shares, summary.n_samples)
+        ), factors
+
+    def arranged(self, order: Array, signs: Array) -> Self:
+        theta = self.coefficients[order]
+        return type(self)(np.where(signs[:, None] < 0, histograms.mirrored(theta), theta))
+
+
+def _between(y: Block, cells: int) -> tuple[Block, Block]:
+    """Return the cell whose centre is next below each value, and the way from there to the next."""
+    place = position(y, cells, shift=-0.5)
+    index = indices(place)
+    place -= namespace(y).floor(place)
+    return index, place
+
+
+DENSITIES: dict[str, type[Density]] = {
+    kind.name: kind for kind in (LearnedDensity, ExtendedDensity, LogisticDensity)
+}

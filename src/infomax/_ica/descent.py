@@ -1,73 +1,176 @@
-"""Steps downhill on one feed, with the densities adapted every few steps."""
+"""The descent to the nearest optimum: L-BFGS, preconditioned by the Hessian's 2 × 2 blocks.
+
+The steps are those of Picard, W ← exp(E) W, and the densities are refitted every few of them.
+`Descent` is the problem. Its methods take a `DescentState` and return the next; nothing mutates.
+"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._core.checks import Array
-from .densities import Density, Survey
-from .feed import Feed, Sums
-from .lbfgs import Memory, block_inverse
-from .passes import Pass
-from .solution import deviations
+from .backend import Sums
+from .densities import Density, SourceSummary
+from .passes import Feed, Pass, averaged, deviations
 
-_FLOAT32_GRADIENT = 1e-6
-_TABLE_ERRORS = 0.007
-"""The noise that a table adds to the gradient, in sampling errors, at unit curvature."""
+_LEAST_EIGENVALUE = 0.01
+"""Of a block of the Hessian. Gaussian pairs have 0, and would otherwise take endless steps."""
+_LEAST_CURVATURE = 0.1
+"""As a share of that between independent sources. One outlier of source j, where ψ′ happens to be
+low, must not lengthen a step."""
+_N_PAIRS = 12
+"""What L-BFGS remembers. More pairs cost time, and are stale once the densities change."""
+_STALE = 2
+"""The pairs are dropped when a source's mean curvature changes by this factor."""
+_POWELL = 0.2
+"""Powell's usual damping: a step is taken to have met at least this share of the curvature that
+was expected, so that near a saddle the next is at most 5 times as long."""
+
 _LONGEST_STEP = 0.7
-_PERIOD = 8
-"""Steps between surveys of curvature and densities, once the first rapid changes are over."""
+"""Just under 45°, beyond which turning a pair only swaps its sources."""
+_MOST_TRIALS, _BACKTRACK = 6, 4
+"""A step that raises the loss is divided by the second, so the last trial is a thousandth of it."""
+_WOLFE = 0.9
+"""A step has overshot if its final slope is this share of the first, upwards: the usual value."""
+_LEAST_SECANT = 0.1
+"""Such a step is cut to where the slope would vanish, but to no less than this share."""
+_LOSS_NOISE = 0.05
+"""A rise of the loss by this times √(sources / samples) is put down to the tables' coarseness."""
+_MOST_STALLS = 2
+"""Failed line searches in float64, after which the tolerance is taken to be out of reach."""
+
+_LONGEST_PERIOD, _PERIOD_GROWTH = 8, 4
+"""Curvature and densities change fast at first. So they are refreshed at each step, then after one
+step more for every 4 taken, up to 8. A refresh costs about two more passes."""
 _MOST_REFITS = 8
 """The densities are then final. By that time they only creep after the noise in the sample."""
-_LEAST_BEND = 0.2
-_LEAST_CURVATURE = 0.1
-"""As a share of that between independent sources."""
-_MOST_STALLS = 2
+_REFITS_PER_HESSIAN = 4
+"""Within sampling error of the optimum the curvature hardly changes, so few refits measure it."""
+_SCALE_TOL, _MOST_RESCALINGS = 0.03, 8
+"""Scales are first brought to within 3%, by at most a factor e a time. The steps do the rest."""
+
+_FLOAT32_GRADIENT, _OVERSHOT_GRADIENT = 1e-6, 1e-5
+"""About ten times float32's precision. A step that overshoots shows its noise sooner."""
+_TABLE_ERRORS, _MOST_TABLE_CURVATURE = 0.007, 1e3
+"""The noise that a table adds to the gradient, in sampling errors, at unit curvature. It grows as
+the root of the curvature, up to the second."""
 _WORST_ENTRY = 10
 """How many times the mean distance one entry of the gradient may be."""
 
 
-class Goal(NamedTuple):
+class Tolerance(NamedTuple):
     """No entry of the gradient may exceed `gradient`, or else the distance to go `errors`."""
 
     gradient: float
     errors: float
 
 
-class Descent:
-    """The state of a fit, and the moves that change it."""
+def lowest_eigenvalues(curvature: Array) -> Array:
+    """Return that of each block [[h_ij, 1], [1, h_ji]], which couples sources i and j."""
+    return (curvature + curvature.T - np.sqrt((curvature - curvature.T) ** 2 + 4)) / 2
 
-    def __init__(self, unmixing: Array, density: Density, rounding: Array) -> None:
-        self.pinned = np.empty(0, np.intp)
-        """The components whose maps stay as they are."""
-        self.unmixing, self.density, self.rounding = unmixing, density, rounding
-        self.n_iter = 0
-        self._memory = Memory(len(unmixing))
-        self._identity = np.eye(len(unmixing))
-        self._stiffness = np.ones(len(unmixing))
 
-    def begin(self, feed: Feed) -> None:
-        """Take stock on a new feed."""
-        self._feed = feed
-        self._precise, self._overshot, self._stalls, self._refits = False, False, 0, 0
-        self._age = 0
-        self._survey()
+def block_inverse(curvature: Array, floor: float = _LEAST_EIGENVALUE) -> Array:
+    """Return a and b for which the blocks, made positive, have the inverse G ↦ a G − b Gᵀ."""
+    lowest = lowest_eigenvalues(curvature)
+    lifted = curvature + np.maximum(np.maximum(floor, -lowest) - lowest, 0)
+    scale = 1 / (lifted * lifted.T - 1)
+    inverse = np.array([lifted.T * scale, scale])
+    np.fill_diagonal(inverse[0], 1 / (np.maximum(curvature.diagonal(), 0) + 1))
+    np.fill_diagonal(inverse[1], 0)
+    return inverse
 
-    def jump(self, unmixing: Array) -> None:
-        """Go somewhere else, where the remembered steps do not apply."""
-        self.unmixing = unmixing
-        self._memory.forget()
-        self.begin(self._feed)
 
-    def fit_scales(self) -> None:
-        """Bring each source to about its best scale, and turn nothing."""
-        for _ in range(8):
-            change = -self.gradient.diagonal() * self._blocks[0].diagonal()
-            if np.abs(change).max() < 0.03:
-                break
-            self.unmixing = np.exp(change.clip(-1, 1))[:, None] * self.unmixing
-            self._survey()
+class BlockHessian(NamedTuple):
+    """The Hessian as it would be for independent sources."""
+
+    curvature: Array
+    """h_ij = ⟨ψ′(y_i) y_j²⟩."""
+    inverse: Array
+    """As `block_inverse` gives it."""
+    errors: Array
+    """The sampling error of each entry of the gradient."""
+    mean_curvature: Array
+    """That of each source."""
+
+    @classmethod
+    def of(cls, curvature: Array, n_samples: int, pinned: Array) -> Self:
+        """Invert the blocks, so that no step changes the maps of the components `pinned`."""
+        inverse = block_inverse(curvature)
+        if len(pinned):
+            inverse[:, pinned] = 0
+            inverse[0, pinned] = 1 / np.maximum(curvature[pinned], 1)
+            inverse[:, :, pinned] = 0
+        variances = np.maximum(curvature, 1)
+        errors = np.sqrt(variances / n_samples)
+        return cls(curvature, inverse, errors, variances.sum(axis=1) / len(variances))
+
+
+class Lbfgs(NamedTuple):
+    """Recent steps s and changes y of the gradient, in rows, scaled to s · y = 1.
+
+    With the `inverse` of the upper triangle of S Yᵀ, the two loops of L-BFGS are matrix products.
+    """
+
+    steps: Array
+    changes: Array
+    inverse: Array
+
+    @classmethod
+    def empty(cls, n_weights: int) -> Self:
+        """Return one that remembers nothing."""
+        return cls(np.empty((0, n_weights)), np.empty((0, n_weights)), np.empty((0, 0)))
+
+    def added(self, step: Array, change: Array) -> Self:
+        """Return this with one more pair, whose product is positive, in place of the oldest."""
+        norm = math.sqrt(np.vdot(step, change))
+        first = max(len(self.steps) + 1 - min(_N_PAIRS, 2 * step.size), 0)
+        steps = np.concatenate([self.steps[first:], step.reshape(1, -1) / norm])
+        changes = np.concatenate([self.changes[first:], change.reshape(1, -1) / norm])
+        inverse, kept = np.zeros((len(steps), len(steps))), self.inverse[first:, first:]
+        inverse[:-1, :-1], inverse[-1, -1] = kept, 1
+        inverse[:-1, -1] = -kept @ (steps[:-1] @ changes[-1])
+        return type(self)(steps, changes, inverse)
+
+    def direction(self, gradient: Array, blocks: Array) -> Array:
+        """Return the step to the minimum of the quadratic model."""
+        alpha = self.inverse @ (self.steps @ gradient.ravel())
+        rest = gradient - (alpha @ self.changes).reshape(gradient.shape)
+        step = blocks[0] * rest - blocks[1] * rest.T
+        beta = (alpha - self.changes @ step.ravel()) @ self.inverse
+        return -step - (beta @ self.steps).reshape(gradient.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """Weights and densities, and the quadratic model of the loss about them."""
+
+    unmixing: Array
+    density: Density
+    loss: float
+    """Up to a constant, and for learned densities only."""
+    gradient: Array
+    hessian: BlockHessian
+    memory: Lbfgs
+    n_samples: int
+
+    @cached_property
+    def direction(self) -> Array:
+        """The quasi-Newton step."""
+        return self.memory.direction(self.gradient, self.hessian.inverse)
+
+    @cached_property
+    def largest(self) -> float:
+        """The largest entry of the gradient."""
+        return float(np.abs(self.gradient).max())
+
+    @cached_property
+    def _most_errors(self) -> float:
+        return float(np.abs(self.gradient / self.hessian.errors).max())
 
     @property
     def distance(self) -> float:
@@ -75,143 +178,216 @@ class Descent:
 
         It is the Newton decrement: twice the log-likelihood that is left to gain, for each weight.
         """
-        gain = float(np.vdot(self._direction, self.gradient)) * self._feed.n_samples
+        gain = float(np.vdot(self.direction, self.gradient)) * self.n_samples
         return math.sqrt(abs(gain) / self.gradient.size)
 
-    def meets(self, goal: Goal) -> bool:
+    def meets(self, tol: Tolerance) -> bool:
         """Say whether the optimum is near enough. A mean must not hide one weight that is far."""
-        return self.largest <= goal.gradient or (
-            bool((np.abs(self.gradient) <= _WORST_ENTRY * goal.errors * self._errors).all())
-            and self.distance <= goal.errors
+        return self.largest <= tol.gradient or (
+            self._most_errors <= _WORST_ENTRY * tol.errors and self.distance <= tol.errors
         )
 
-    def is_done(self, goal: Goal) -> bool:
-        """Say whether `goal` is met, also with the densities refitted, or is out of reach."""
-        if not self._precise and self._needs_float64(goal):
-            self._precise, self._stalls = True, 0
-            self._take(*self._measure(self.unmixing))
-        if self._learning and self._age and self.meets(goal):
-            self._survey()
-        return self.meets(goal) or self._stalls > _MOST_STALLS
 
-    def step(self, goal: Goal) -> None:
+@dataclass(frozen=True, eq=False)
+class DescentState:
+    """An iterate, and what decides how the next is found. All but `n_iter` count on one feed."""
+
+    point: Iterate
+    n_iter: int
+    age: int = 0
+    """Steps since the curvature and the densities were refreshed."""
+    refits: int = 0
+    stalls: int = 0
+    overshot: bool = False
+    precise: bool = False
+    """Whether passes are in float64."""
+
+    @property
+    def learning(self) -> bool:
+        """Whether a refresh would bring new densities."""
+        return self.point.density.learned and self.refits < _MOST_REFITS
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """The loss on one feed. `rounding` is the covariance of the rounding noise."""
+
+    feed: Feed
+    rounding: Array
+    pinned: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    """The components whose maps stay as they are."""
+
+    def start(
+        self, unmixing: Array, density: Density, n_iter: int, earlier: Iterate | None = None
+    ) -> DescentState:
+        """Measure the loss here. An `earlier` iterate nearby lends its remembered steps."""
+        if earlier:
+            hessian, memory = earlier.hessian, earlier.memory
+        else:
+            ones = np.ones_like(unmixing)  # Stands in until the curvature is measured.
+            hessian, memory = BlockHessian(ones, ones, ones, ones[0]), Lbfgs.empty(ones.size)
+        point = Iterate(unmixing, density, 0, 0 * unmixing, hessian, memory, self.feed.n_samples)
+        return self._refreshed(DescentState(point, n_iter), unmixing)
+
+    def rescaled(self, state: DescentState) -> DescentState:
+        """Bring each source to about its best scale, and turn nothing."""
+        for _ in range(_MOST_RESCALINGS):
+            point = state.point
+            change = -point.gradient.diagonal() * point.hessian.inverse[0].diagonal()
+            if np.abs(change).max() < _SCALE_TOL:
+                break
+            state = self._refreshed(state, np.exp(change.clip(-1, 1))[:, None] * point.unmixing)
+        return state
+
+    def run(self, state: DescentState, tol: Tolerance, max_iter: int) -> Iterator[DescentState]:
+        """Yield the state before each step, and last the one that meets `tol` or cannot."""
+        while True:
+            state = self._confirmed(state, tol)
+            yield state
+            if state.point.meets(tol) or state.stalls > _MOST_STALLS or state.n_iter >= max_iter:
+                return
+            state = self._step(state, tol)
+
+    def _confirmed(self, state: DescentState, tol: Tolerance) -> DescentState:
+        """Measure again if float32 or stale densities could decide whether `tol` is met."""
+        if not state.precise and _needs_float64(state, tol):
+            point = state.point
+            measured = self._measure(point.unmixing, point.density, precise=True)
+            point = self._iterate(point, point.unmixing, point.density, measured)
+            state = replace(state, point=point, precise=True, stalls=0)
+        if state.learning and state.age and state.point.meets(tol):
+            state = self._refreshed(state, state.point.unmixing)
+        return state
+
+    def _step(self, state: DescentState, tol: Tolerance) -> DescentState:
         """Take one quasi-Newton step, shortened until it does not overshoot."""
-        self.n_iter += 1
-        self._age += 1
-        survey = self._age >= min(1 + self.n_iter // 4, _PERIOD)
-        # A step that is about to meet the goal would only be followed by a survey.
-        survey |= self._learning and self.meets(Goal(2 * goal.gradient, 2 * goal.errors))
-        direction = self._direction
-        slope = float(np.vdot(direction, self.gradient))
+        point, n_iter, age = state.point, state.n_iter + 1, state.age + 1
+        refresh = age >= min(1 + n_iter // _PERIOD_GROWTH, _LONGEST_PERIOD)
+        # A step that is about to meet the tolerance would only be followed by a refresh.
+        refresh |= state.learning and point.meets(Tolerance(2 * tol.gradient, 2 * tol.errors))
+        curvature = refresh and not state.learning  # New densities would make it stale.
+
+        direction = point.direction
+        slope = float(np.vdot(direction, point.gradient))
         size = _LONGEST_STEP / max(np.vecdot(direction, direction).max() ** 0.5, _LONGEST_STEP)
         # The fixed densities' losses are convex enough to judge a step by its final slope alone.
-        highest = self._loss + 0.05 * math.sqrt(len(direction) / self._feed.n_samples)
-        for attempt in range(6 if slope < 0 else 0):
-            unmixing = self._moved(size * direction)
-            gradient, means = self._measure(unmixing, survey and not self._learning, survey)
-            end_slope, self._overshot = float(np.vdot(direction, gradient)), attempt > 0
+        highest = point.loss + _LOSS_NOISE * math.sqrt(len(direction) / point.n_samples)
+        for trial in range(_MOST_TRIALS if slope < 0 else 0):
+            unmixing = _moved(point, size * direction)
+            means = self._measure(unmixing, point.density, state.precise, curvature, refresh)
+            end_slope = float(np.vdot(direction, means["gradient"]))
             if means["loss"] > highest:
-                size /= 4
-            elif end_slope > -0.9 * slope:
-                size *= max(slope / (slope - end_slope), 0.1)
+                size /= _BACKTRACK
+            elif end_slope > -_WOLFE * slope:
+                size *= max(slope / (slope - end_slope), _LEAST_SECANT)
             else:
-                self._remember(direction, size, gradient, (slope - end_slope) / (size * slope))
-                self.unmixing = unmixing
-                self._take(gradient, means)
-                if survey:
-                    self._adapt(means)
-                return
-        self._stalls += 1
-        self._memory.forget()
+                change = _damped(point.gradient, means["gradient"], size, slope, end_slope)
+                memory = point.memory.added(size * direction, change)
+                point = self._iterate(point, unmixing, point.density, means, memory)
+                state = replace(state, point=point, n_iter=n_iter, age=age, overshot=trial > 0)
+                return self._refitted(state, means) if refresh else state
+        point = replace(point, memory=Lbfgs.empty(direction.size))
+        return replace(state, point=point, n_iter=n_iter, age=age, stalls=state.stalls + 1)
 
-    @property
-    def _direction(self) -> Array:
-        return self._memory.direction(self.gradient, self._blocks)
+    def _refreshed(self, state: DescentState, unmixing: Array) -> DescentState:
+        """Measure the curvature at `unmixing`, and refit the densities there."""
+        density = state.point.density
+        means = self._measure(unmixing, density, state.precise, not state.learning, True)
+        point = self._iterate(state.point, unmixing, density, means)
+        return self._refitted(replace(state, point=point), means)
 
-    @property
-    def _learning(self) -> bool:
-        return self.density.learned and self._refits < _MOST_REFITS
-
-    def _needs_float64(self, goal: Goal) -> bool:
-        """Say whether the gradient is down to the noise of float32 and of tables."""
-        table = self.density.learned and _TABLE_ERRORS * min(self._stiffness.max(), 1e3) ** 0.5
-        noise = Goal(_FLOAT32_GRADIENT * (10 if self._overshot else 1), table)
-        unproven = 0 < goal.gradient < _FLOAT32_GRADIENT
-        return self._stalls > 0 or (self.meets(noise) and (unproven or not self.meets(goal)))
-
-    def _remember(self, direction: Array, size: float, gradient: Array, bend: float) -> None:
-        """Store a step, along which the loss curved `bend` times as much as the model expected."""
-        change = gradient - self.gradient
-        if bend < _LEAST_BEND:  # Powell's damping: near a saddle, the next step is 5 times as long.
-            weight = (1 - _LEAST_BEND) / (1 - bend)
-            change = weight * change - (1 - weight) * size * self.gradient
-        self._memory.add(size * direction, change)
-
-    def _moved(self, step: Array) -> Array:
-        """Return exp(step) W, by scaling and squaring: SciPy's would wake a second BLAS."""
-        halvings = max(math.frexp(3 * math.sqrt(np.vdot(step, step)))[1], 0)
-        step = step / 2**halvings
-        factor = self._identity + step + step @ step / 2
-        unmixing = np.linalg.matrix_power(factor, 2**halvings) if halvings else factor
-        unmixing = unmixing @ self.unmixing
-        if self.density.learned:
-            lengths = np.vecdot(self.unmixing, self.unmixing) / np.vecdot(unmixing, unmixing)
-            unmixing *= np.sqrt(lengths)[:, None]
-        return unmixing
+    def _refitted(self, state: DescentState, means: Sums) -> DescentState:
+        """Fit the densities to the `means` of the latest pass, and measure the loss under them."""
+        point, refit = state.point, None
+        if state.refits < _MOST_REFITS:
+            scales = np.sqrt(np.vecdot(point.unmixing, point.unmixing))
+            rounding = deviations(point.unmixing, self.rounding)
+            refit = point.density.adapted(SourceSummary(means, point.n_samples, scales, rounding))
+        if refit is None:
+            return replace(state, age=0)
+        (density, factors), refits = refit, state.refits + 1
+        unmixing = factors[:, None] * point.unmixing
+        settled = state.age > 0 and point.meets(Tolerance(0, 1))
+        curvature = not settled or refits % _REFITS_PER_HESSIAN == 0
+        means = self._measure(unmixing, density, state.precise, curvature)
+        point = self._iterate(point, unmixing, density, means)
+        return replace(state, point=point, age=0, refits=refits)
 
     def _measure(
-        self, unmixing: Array, curvature: bool = False, statistics: bool = False
-    ) -> tuple[Array, Sums]:
-        """Make one pass, and return the relative gradient and the means of all its sums."""
-        wanted = curvature, statistics, self.density.learned
-        sums = self._feed.sum(Pass(unmixing, self.density, self._precise, *wanted))
-        means = {name: value / self._feed.n_samples for name, value in sums.items()}
-        gradient, means["loss"] = means["moments"] - self._identity, 0.0
-        if self.density.learned:
+        self,
+        unmixing: Array,
+        density: Density,
+        precise: bool,
+        curvature: bool = False,
+        statistics: bool = False,
+    ) -> Sums:
+        """Make one pass, and return its means with the "loss" and the relative "gradient"."""
+        work = Pass(unmixing, density, precise, curvature, statistics, energy=density.learned)
+        means = averaged(self.feed.sum(work), self.feed.n_samples)
+        gradient, loss = means["moments"], 0.0
+        gradient.flat[:: len(gradient) + 1] -= 1
+        if density.learned:
             # Each variance is held fixed, or a source with repeated values would grow for ever.
             covariance = unmixing @ unmixing.T
             multipliers = (gradient.diagonal() / covariance.diagonal())[:, None]
             gradient -= multipliers * covariance
-            means["loss"] = means["energy"].sum() - np.linalg.slogdet(unmixing)[1]
+            loss = means["energy"].sum() - np.linalg.slogdet(unmixing)[1]
             if curvature:
-                # One outlier of source j, where ψ′ happens to be low, must not lengthen a step.
                 least = _LEAST_CURVATURE * np.outer(means["slope"], means["power"])
                 means["curvature"] = np.maximum(means["curvature"], least)
                 means["curvature"] -= multipliers * covariance.diagonal()
         gradient[:, self.pinned] = 0
-        return gradient, means
+        return means | {"gradient": gradient, "loss": loss}
 
-    def _take(self, gradient: Array, means: Sums) -> None:
-        """Make this the current point."""
-        self.gradient, self._loss = gradient, means["loss"]
-        self.largest = float(np.abs(gradient).max())
+    def _iterate(
+        self,
+        last: Iterate,
+        unmixing: Array,
+        density: Density,
+        means: Sums,
+        memory: Lbfgs | None = None,
+    ) -> Iterate:
+        """Return the iterate at which `means` were measured. What they lack comes from the last."""
+        hessian, memory, n_samples = last.hessian, memory or last.memory, self.feed.n_samples
         if "curvature" in means:
-            self.curvature = means["curvature"]
-            self._blocks = block_inverse(self.curvature)
-            if len(self.pinned):
-                self._blocks[:, self.pinned] = 0
-                self._blocks[0, self.pinned] = 1 / np.maximum(self.curvature[self.pinned], 1)
-                self._blocks[:, :, self.pinned] = 0
-            variances = np.maximum(self.curvature, 1)
-            self._errors = np.sqrt(variances / self._feed.n_samples)
-            before, self._stiffness = self._stiffness, variances.sum(axis=1) / len(variances)
-            if np.abs(np.log(self._stiffness / before)).max() > math.log(2):
-                self._memory.forget()
+            hessian = BlockHessian.of(means["curvature"], n_samples, self.pinned)
+            ratios = hessian.mean_curvature / last.hessian.mean_curvature
+            if ratios.max() > _STALE or ratios.min() < 1 / _STALE:
+                memory = Lbfgs.empty(unmixing.size)
+        loss, gradient = means["loss"], means["gradient"]
+        return Iterate(unmixing, density, loss, gradient, hessian, memory, n_samples)
 
-    def _survey(self) -> None:
-        gradient, means = self._measure(self.unmixing, not self._learning, statistics=True)
-        self._take(gradient, means)
-        self._adapt(means)
 
-    def _adapt(self, means: Sums) -> None:
-        if self._refits < _MOST_REFITS:
-            scales = [deviations(self.unmixing, c) for c in (self._identity, self.rounding)]
-            survey = Survey(means, self._feed.n_samples, scales[0], scales[1])
-            if change := self.density.adapted(survey):
-                self._refits += 1
-                self.density, factors = change
-                self.unmixing = factors[:, None] * self.unmixing
-                # Within sampling error of the optimum, the curvature hardly changes any more.
-                slight = self._age and self.meets(Goal(0, 1)) and self._refits % 4
-                self._take(*self._measure(self.unmixing, curvature=not slight))
-        self._age = 0
+def _needs_float64(state: DescentState, tol: Tolerance) -> bool:
+    """Say whether the gradient is down to the noise of float32 and of tables."""
+    point, table = state.point, 0.0
+    if point.density.learned:
+        curvature = min(point.hessian.mean_curvature.max(), _MOST_TABLE_CURVATURE)
+        table = _TABLE_ERRORS * math.sqrt(curvature)
+    noise = Tolerance(_OVERSHOT_GRADIENT if state.overshot else _FLOAT32_GRADIENT, table)
+    unproven = 0 < tol.gradient < _FLOAT32_GRADIENT
+    return state.stalls > 0 or (point.meets(noise) and (unproven or not point.meets(tol)))
+
+
+def _damped(before: Array, after: Array, size: float, slope: float, end_slope: float) -> Array:
+    """Return the change of the gradient over a step, with Powell's damping."""
+    met = (slope - end_slope) / (size * slope)  # The curvature, over what the model expected.
+    if met >= _POWELL:
+        return after - before
+    weight = (1 - _POWELL) / (1 - met)
+    return weight * (after - before) - (1 - weight) * size * before
+
+
+def _moved(point: Iterate, step: Array) -> Array:
+    """Return exp(step) W, by scaling and squaring: SciPy's would wake a second BLAS."""
+    halvings = max(math.frexp(3 * math.sqrt(np.vdot(step, step)))[1], 0)  # To a norm under 1/3.
+    step = step / 2**halvings
+    factor = step + step @ step / 2
+    factor.flat[:: len(factor) + 1] += 1
+    for _ in range(halvings):
+        factor = factor @ factor
+    unmixing = factor @ point.unmixing
+    if point.density.learned:
+        lengths = np.vecdot(point.unmixing, point.unmixing) / np.vecdot(unmixing, unmixing)
+        unmixing *= np.sqrt(lengths)[:, None]
+    return unmixing

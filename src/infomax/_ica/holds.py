@@ -11,16 +11,14 @@ import numpy as np
 from .._core.checks import Array
 from .._core.devices import to_numpy
 from . import stretches as _stretches
-from .arrays import double, like, namespace
-from .bulk import Sample
-from .feed import Sums
-from .rows import Rows, check_finite
-from .thresholds import THRESHOLDS
+from .backend import Sums, double, like, namespace
+from .bulk import THRESHOLDS, RowSample
+from .rows import RowReader, check_finite
 
 NO_FAULTS = np.empty((0, 3), np.intp)
 
 
-def find_runs(rows: Rows, bad: Array) -> tuple[Array, Array, Array]:
+def find_runs(rows: RowReader, bad: Array) -> tuple[Array, Array, Array]:
     """Return the runs of equal rows, their `probes`, and one channel's runs, that outlast chance.
 
     As the first pass, it also refuses NaN.
@@ -97,12 +95,15 @@ def _runs(bad: Array, n_samples: int, block: Any, start: int) -> Sums:
     }
 
 
-def find_rests(sample: Sample, constant: Array, stuck: Array) -> Array:
+def find_rests(sample: RowSample, constant: Array, stuck: Array) -> Array:
     """Return the value at which each channel keeps coming to rest, or NaN.
 
     Sources in bursts rest at the median, and those that are never negative at one row near it.
     """
     values, rests = sample.values, sample.centre
+    common = int(THRESHOLDS.rest * len(values))
+    if not (sample.ordered[:, common:] == sample.ordered[:, : len(values) - common]).any():
+        return np.full(len(rests), np.nan)
     n_runs = len(constant) + np.bincount(stuck[:, 0], minlength=len(rests))
     often = (values == rests).mean(axis=0) > THRESHOLDS.rest
     rests[~often | (n_runs <= THRESHOLDS.fewest_rests)] = np.nan
@@ -121,7 +122,7 @@ def probes(rows: Array) -> Array:
     return np.cumsum(rows * weights, axis=1)[:, -1]  # Unlike a sum, in one order for any layout.
 
 
-def find_clipping(rows: Rows, skip: Array, ordered: Array, rests: Array) -> Array:
+def find_clipping(rows: RowReader, skip: Array, ordered: Array, rests: Array) -> Array:
     """Return where channels sit at an extreme value that piles up in their sorted sample."""
     rails = np.array([_rail(ordered), _rail(ordered[:, ::-1])])
     rails[rails == rests] = np.nan

@@ -1,58 +1,80 @@
-"""The one pass over the data: a block of samples goes in, and small sums come out."""
+"""Passes over whitened data: a block of samples goes in, and small sums come out.
+
+`Feed` is the seam between the solver, which sees only small matrices, and wherever the samples
+live. `Pass` is the function that the solver sends through it.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from .._core.checks import Array
-from .arrays import double, is_on_cpu, like, namespace, row_sums
-from .feed import Block, Feed, Sums, add_up
-from .threads import crowding
+from .._core.results import LN2
+from .backend import (
+    Block,
+    Sums,
+    add_up,
+    crowding,
+    double,
+    indices,
+    is_on_cpu,
+    like,
+    namespace,
+    row_sums,
+    tally,
+)
+from .densities import Density
+from .histograms import position, spacing_entropy
 
-if TYPE_CHECKING:
-    from .densities import Density
-
+MOST_SAMPLES = 2**20
+"""That reliability and MIR read. More would refine them far beyond their use."""
 _CPU_TILE = 2**17
 """Numbers in a tile: few enough to stay in cache, enough that threads seldom meet at the GIL."""
 _GPU_TILE = 2**26
+"""256 MB of float32, so that a GPU launches few kernels and still has room for their copies."""
 _SHORTEST_TILE = 512
+"""Samples, so that a product with many sources does not spend its time on loading the weights."""
 _THIN_ROWS, _THIN_WORK = 34, 10**6
 """Up to these sizes, OpenBLAS multiplies without copying its operands."""
 _GPU_RUN = 2048
+"""Samples that a GPU adds in float32, before their sums are added in float64."""
+_ENTROPY_CELLS = 1024
+"""Cells of 0.005 deviations at the centre, which is half the narrowest window of the estimate."""
+_LEAST_DITHER = 0.01
+"""Deviations. A finer comb of values is lost in that window anyway."""
+
+BlockFunction: TypeAlias = Callable[[Block], Sums]
+"""Picklable and free of side effects. It cuts a block into tiles and picks its own precision."""
 
 
-def tile_length(block: Block, n_rows: int) -> int:
-    """Return how many samples of `n_rows` sources to work on at a time."""
-    numbers = _CPU_TILE * crowding() if is_on_cpu(block) else _GPU_TILE
-    return max(numbers // n_rows, _SHORTEST_TILE)
+class Feed(Protocol):
+    """A source of blocks, which may be of any lengths but are the same on every pass."""
+
+    @property
+    def n_samples(self) -> int:
+        """The number of samples in all blocks together."""
+
+    @property
+    def n_components(self) -> int:
+        """The number of rows in each block."""
+
+    def sum(self, function: BlockFunction) -> Sums:
+        """Return the sum of `function` over all blocks, as NumPy arrays."""
+
+    def subsample(self, n_samples: int) -> "Feed":
+        """Return a cheaper feed of roughly `n_samples`, spread over the whole recording."""
+
+    def batches(self, length: int, most: int) -> Sequence["Feed"]:
+        """Deal the samples at random into feeds of about `length`, and return `most` or fewer."""
 
 
-def sources(unmixing: Array, block: Block, precise: bool, length: int = 0) -> Iterator[Block]:
-    """Yield `unmixing @ block` tile by tile, in float64 if `precise` and otherwise in float32."""
-    length = length or tile_length(block, len(unmixing))
-    matrix = like(unmixing, double(block[:1, :1]) if precise else block)
-    for start in range(0, block.shape[1], length):
-        tile = block[:, start : start + length]
-        yield matrix @ (double(tile) if precise else tile)
-
-
-def run_products(a: Block, b: Block, run: int) -> Block:
-    """Return a bᵀ for each `run` consecutive samples and for the rest, stacked, in float64."""
-    xp, length = namespace(a), a.shape[1]
-    whole = length - length % run
-    left, right = (xp.reshape(m[:, :whole], (m.shape[0], whole // run, run)) for m in (a, b))
-    products = xp.permute_dims(left, (1, 0, 2)) @ xp.permute_dims(right, (1, 2, 0))
-    return double(xp.concat([products, (a[:, whole:] @ b[:, whole:].T)[None]]))
-
-
-def product(a: Block, b: Block) -> Block:
-    """Return a bᵀ in float64. A thin product is both faster and more exact in short runs."""
-    n, length = a.shape
-    run = (_THIN_WORK // n**2 if n <= _THIN_ROWS else length) if is_on_cpu(a) else _GPU_RUN
-    return double(a @ b.T) if run >= length else namespace(a).sum(run_products(a, b, run), axis=0)
+def averaged(sums: Sums, count: float) -> Sums:
+    """Return the means, given the sums over `count` samples."""
+    return {name: value / count for name, value in sums.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +86,7 @@ class Pass:
     """
 
     unmixing: Array
-    density: "Density"
+    density: Density
     precise: bool = False
     curvature: bool = False
     statistics: bool = False
@@ -83,25 +105,118 @@ class Pass:
         return sums
 
 
+def mean_loss(feed: Feed, unmixing: Array, density: Density) -> float:
+    """Return the negative log-likelihood, −log|det W| − Σ⟨log f′(y)⟩, in nats."""
+    return float(energies(feed, unmixing, density).sum() - np.linalg.slogdet(unmixing)[1])
+
+
+def energies(feed: Feed, unmixing: Array, density: Density) -> Array:
+    """Return each source's −⟨log f′(y)⟩, in nats."""
+    means = feed.sum(_Energy(unmixing, density))["energy"] / feed.n_samples
+    return means + density.log_normalisers(len(unmixing))
+
+
 @dataclass(frozen=True, eq=False)
 class _Energy:
     """Sums each source's −log f′(y), without its constant, as "energy"."""
 
     unmixing: Array
-    density: "Density"
+    density: Density
 
     def __call__(self, block: Block) -> Sums:
         xp, tiles = namespace(block), sources(self.unmixing, block, precise=False)
-        energies = (self.density.energy(y) for y in tiles)
-        return add_up({"energy": xp.sum(e, axis=1, dtype=xp.float64)} for e in energies)
+        terms = (self.density.energy(y) for y in tiles)
+        return add_up({"energy": xp.sum(term, axis=1, dtype=xp.float64)} for term in terms)
 
 
-def mean_energy(feed: Feed, unmixing: Array, density: "Density") -> float:
-    """Return −Σ⟨log f′(y)⟩, in nats."""
-    energies = feed.sum(_Energy(unmixing, density))["energy"] / feed.n_samples
-    return float(np.sum(energies + density.log_normalisers(len(unmixing))))
+def information_reduction(feed: Feed, unmixing: Array, reference: Array, rounding: Array) -> float:
+    """Return how many bits of mutual information `unmixing` leaves less than `reference` does."""
+    share = min(MOST_SAMPLES / feed.n_samples, 1)
+    both = entropies(feed, np.vstack([reference, unmixing]), rounding, share)
+    before, after = both.reshape(2, -1).sum(axis=1) - np.linalg.slogdet([reference, unmixing])[1]
+    return float(before - after) / LN2
+
+
+def entropies(feed: Feed, directions: Array, rounding: Array, share: float = 1) -> Array:
+    """Return the entropy along each direction, in nats, from `share` of each block.
+
+    The sources are dithered by their rounding noise, whose covariance is `rounding`, so that a
+    comb of values earns nothing.
+    """
+    sums = feed.sum(_Histograms(directions, deviations(directions, rounding), share))
+    return spacing_entropy(sums["counts"].reshape(-1, _ENTROPY_CELLS))
+
+
+@dataclass(frozen=True, eq=False)
+class _Histograms:
+    """Counts each row of `directions @ block`, with noise of deviation `dither`, in each cell."""
+
+    directions: Array
+    dither: Array
+    share: float
+
+    def __call__(self, block: Block) -> Sums:
+        length = 4 * tile_length(block, len(self.directions))  # Each tile's counts must be added.
+        tiles = sources(self.directions, head(block, self.share), False, length)
+        return add_up(map(self._tile, tiles))
+
+    def _tile(self, y: Block) -> Sums:
+        if self.dither.max() > _LEAST_DITHER:
+            y += like(self.dither[:, None], y) * like(np.resize(_noise(), y.shape[1]), y)
+        return {"counts": tally(indices(position(y, _ENTROPY_CELLS)), len(y) * _ENTROPY_CELLS)}
+
+
+@cache
+def _noise() -> Array:
+    """Return a prime number of values, so that their repeats keep step with no period."""
+    return np.random.default_rng(0).standard_normal(4099, dtype=np.float32)
+
+
+def tile_length(block: Block, n_rows: int) -> int:
+    """Return how many samples of `n_rows` sources to work on at a time."""
+    numbers = _CPU_TILE * crowding() if is_on_cpu(block) else _GPU_TILE
+    return max(numbers // n_rows, _SHORTEST_TILE)
+
+
+def sources(unmixing: Array, block: Block, precise: bool, length: int = 0) -> Iterator[Block]:
+    """Yield `unmixing @ block` tile by tile, in float64 if `precise` and otherwise in float32."""
+    length = length or tile_length(block, len(unmixing))
+    matrix = like(unmixing, double(block[:1, :1]) if precise else block)
+    for start in range(0, block.shape[1], length):
+        tile = block[:, start : start + length]
+        yield matrix @ (double(tile) if precise else tile)
 
 
 def head(block: Block, share: float) -> Block:
     """Return the first `share` of the block's samples."""
     return block[:, : math.ceil(share * block.shape[1])]
+
+
+def product(a: Block, b: Block) -> Block:
+    """Return a bᵀ in float64. A thin product is both faster and more exact in short runs."""
+    n, length = a.shape
+    run = (_THIN_WORK // n**2 if n <= _THIN_ROWS else length) if is_on_cpu(a) else _GPU_RUN
+    return double(a @ b.T) if run >= length else namespace(a).sum(run_products(a, b, run), axis=0)
+
+
+def run_products(a: Block, b: Block, run: int) -> Block:
+    """Return a bᵀ for each `run` consecutive samples and for the rest, stacked, in float64."""
+    xp, length = namespace(a), a.shape[1]
+    whole = length - length % run
+    left, right = (m[:, :whole].reshape(len(m), whole // run, run).swapaxes(0, 1) for m in (a, b))
+    return double(xp.concat([left @ right.swapaxes(1, 2), (a[:, whole:] @ b[:, whole:].T)[None]]))
+
+
+def unit_rows(unmixing: Array) -> Array:
+    """Return the weights that give the same sources at unit variance."""
+    return unmixing / np.sqrt(np.vecdot(unmixing, unmixing))[:, None]
+
+
+def deviations(unmixing: Array, covariance: Array) -> Array:
+    """Return the deviation that noise of this covariance gives each source."""
+    return np.sqrt(np.abs(np.vecdot(unmixing @ covariance, unmixing)))
+
+
+def pair_cumulants(fourth: Array, correlation: Array) -> Array:
+    """Return the cumulants of y_i, y_i, y_j and y_j, given ⟨y_i² y_j²⟩ at unit variances."""
+    return fourth - 1 - 2 * correlation**2

@@ -1,7 +1,11 @@
-"""Samples × channels, wherever they live, visited block by block."""
+"""Read samples × channels block by block, from memory, disk, a GPU or a cluster.
+
+A reader sums a function over the rows of anything that can be sliced, such as an `io.Rows`. A Dask
+array is read on whichever scheduler is active: its samples stay on the workers, and sums travel.
+"""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,26 +15,32 @@ import numpy as np
 
 from .._core import checks
 from .._core.checks import Array
-from .._core.devices import to_numpy
+from .._core.devices import to_device, to_numpy
 from .._core.errors import InputError
 from . import stretches as _stretches
-from .arrays import double, is_on_cpu, like, namespace
-from .feed import Sums, add_up
-from .memory import block_length
-from .size import SMALL
-from .threads import thread_map
+from .backend import SMALL, Sums, add_up, double, is_on_cpu, like, namespace, thread_map
 
 RowFunction: TypeAlias = Callable[[Any, int], Sums]
 """Takes consecutive rows and the number of the first. Its arrays add up, and its lists join."""
 
-_READ = 2**21
-_LONGEST_READ = 2**25
+_BLOCK, _SHORTEST_BLOCK = 2**17, 4096
+"""Numbers in a block, which is about a tile, and rows, which outlast most autocorrelations."""
+_READ, _LONGEST_READ = 2**21, 2**25
+"""Numbers to a read from a file: enough to repay the call, and at most 256 MB of float64."""
 _GPU_BLOCK = 2**25
-_SPANS_AT_ONCE = 32
+_SPANS_AT_ONCE, _BLOCKS_PER_SPAN = 32, 16
+"""Reads that are shared among the threads before their sums are added, and the blocks in each."""
+_LARGEST_UPLOAD = 2**30
+"""Bytes of a recording that go to a GPU as they are. Of more, only the whitened copy goes."""
+_FAN_IN = 16
+"""Sums that one task adds, so that the client receives few however many chunks there are."""
+_FETCHED = 4
+"""Chunks that the client holds at a time."""
 _GOLDEN = np.uint32(2654435769)
+"""2³² over the golden ratio: Fibonacci hashing, which spreads row numbers evenly."""
 
 
-class Rows:
+class RowReader:
     """An array in memory or on a device, or anything else whose rows can be sliced."""
 
     def __init__(self, data: Any) -> None:
@@ -49,24 +59,24 @@ class Rows:
         if self.is_tensor:
             # The library has threads of its own, and a GPU wants few and large kernels.
             size = _READ if is_on_cpu(self.data) else _GPU_BLOCK
-            return fold(function, self.data, 0, max(size // self.n_channels, 1))
-        length = length or block_length(self.n_channels)
+            return _fold(function, self.data, 0, max(size // self.n_channels, 1))
+        length = length or samples_per_block(self.n_channels)
         span, at_once = self._spans(length)
 
         def visit(start: int) -> Sums:
             with self._lock:  # Few file readers are safe in two threads at once.
                 rows = checks.numeric(self.data[start : min(start + span, n)], "x")
-            return fold(function, rows, start, length)
+            return _fold(function, rows, start, length)
 
         starts = range(0, n, span)
         waves = (starts[i : i + at_once] for i in range(0, len(starts), at_once))
-        return total(total(thread_map(visit, wave)) for wave in waves)
+        return add_up(add_up(thread_map(visit, wave)) for wave in waves)
 
     def _spans(self, length: int) -> tuple[int, int]:
         """Return how many rows to read at a time, and how many such reads to hold at once."""
         if isinstance(self.data, np.ndarray):
             blocks = -(-self.n_samples // length)
-            return length * min(-(-blocks // _SPANS_AT_ONCE), 16), _SPANS_AT_ONCE
+            return length * min(-(-blocks // _SPANS_AT_ONCE), _BLOCKS_PER_SPAN), _SPANS_AT_ONCE
         # A compressed chunk is unpacked whole, however little of it is read.
         chunks = getattr(self.data, "chunks", None)
         chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
@@ -102,7 +112,77 @@ class Rows:
             out[start : start + len(values)] = values
 
 
-def as_array(x: Any, name: str) -> Any:
+class DaskReader(RowReader):
+    """Each chunk of whole rows is one task."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data.rechunk({1: -1}))
+        starts = np.cumsum([0, *self.data.chunks[0]])[:-1].tolist()
+        self._chunks = list(zip(self.data.to_delayed().ravel(), starts, strict=True))
+
+    def sum(self, function: RowFunction, length: int | None = None) -> Sums:
+        """Return the total of `function` over blocks of about `length` rows, in order."""
+        return computed(self.tasks(function, length or samples_per_block(self.n_channels)))
+
+    def tasks(self, function: RowFunction, length: int) -> list[Any]:
+        """Return the lazy total of `function` over each chunk."""
+        task = task_maker(partial(_fold_chunk, function, length))
+        return [task(chunk, start) for chunk, start in self._chunks]
+
+    def mapped(self, function: Callable[[Any, int], Any], width: int, dtype: Any) -> Any:
+        """Return the lazy array of `function` of each block."""
+        import dask.array
+
+        task = task_maker(partial(_map_chunk, function, width, dtype))
+        parts = [
+            dask.array.from_delayed(task(chunk, start), (length, width), dtype)
+            for (chunk, start), length in zip(self._chunks, self.data.chunks[0], strict=True)
+        ]
+        return dask.array.concatenate(parts)
+
+    def fetch(self, out: Any) -> None:
+        """Compute a few chunks at a time, and write them into `out` from this process."""
+        import dask
+
+        for i in range(0, len(self._chunks), _FETCHED):
+            chunks, starts = zip(*self._chunks[i : i + _FETCHED], strict=True)
+            for values, start in zip(dask.compute(*chunks), starts, strict=True):
+                self._write(values, start, out)
+
+
+def reader_for(x: Any, name: str = "x") -> RowReader:
+    """Return a checked matrix, ready to be read in blocks."""
+    array = _as_array(x, name)
+    return DaskReader(array) if compat.is_dask_array(array) else RowReader(array)
+
+
+def moved(rows: RowReader, device: Any) -> RowReader:
+    """Send a recording to `device` whole, unless only its whitened float32 copy should go there."""
+    if device is None:
+        return rows
+    if isinstance(rows, DaskReader):
+        raise InputError("A Dask array is fitted on its workers; drop device=, or compute x first.")
+    to_device(np.zeros(1), device)  # A wrong device fails now, and not after the screening.
+    data = rows.data
+    if rows.is_tensor:
+        return RowReader(to_device(data, device))
+    # PyTorch has few operations on unsigned integers, and none on foreign byte orders.
+    plain = (
+        rows.in_memory and data.dtype.kind in "if" and data.dtype.isnative and data.itemsize <= 8
+    )
+    if not plain or data.nbytes > _LARGEST_UPLOAD:
+        return rows
+    return RowReader(
+        to_device(data.T, device).T if data.flags.f_contiguous else to_device(data, device)
+    )
+
+
+def samples_per_block(n_components: int) -> int:
+    """Return the samples in a block of so many rows or channels."""
+    return max(_BLOCK // n_components, _SHORTEST_BLOCK)
+
+
+def _as_array(x: Any, name: str) -> Any:
     """Return `x` as a non-empty matrix of real numbers, without reading it if it lives on disk."""
     if _is_tensor(x):
         x = x.detach() if compat.is_torch_array(x) else x
@@ -124,17 +204,12 @@ def as_array(x: Any, name: str) -> Any:
     return x
 
 
-def total(parts: Iterable[Sums]) -> Sums:
-    """Add up the parts that hold anything."""
-    return add_up(filter(None, parts))
-
-
-def fold(function: RowFunction, rows: Any, start: int, length: int) -> Sums:
+def _fold(function: RowFunction, rows: Any, start: int, length: int) -> Sums:
     """Return the total of `function` over `rows`, which begin at sample `start`."""
     # Rows that were marked bad may hold anything, and a glitch may overflow when it is squared.
     with np.errstate(over="ignore", invalid="ignore"):
         firsts = range(0, len(rows), length)
-        return total(function(rows[i : i + length], start + i) for i in firsts)
+        return add_up(function(rows[i : i + length], start + i) for i in firsts)
 
 
 def select(block: Any, start: int, skip: Array, share: float = 1) -> tuple[Any, Array]:
@@ -184,3 +259,47 @@ def _is_mapped(array: Any) -> bool:
     return isinstance(array, np.memmap) or (
         isinstance(array, np.ndarray) and _is_mapped(array.base)
     )
+
+
+def task_maker(function: Callable[..., Any]) -> Any:
+    """Return a maker of tasks that all share one copy of `function` and of its matrices."""
+    import dask
+
+    return partial(dask.delayed(_call), dask.delayed([function], traverse=False))
+
+
+def _call(boxed: list[Callable[..., Any]], *arguments: Any) -> Any:
+    return boxed[0](*arguments)
+
+
+def added_in_groups(tasks: list[Any], group: int) -> list[Any]:
+    """Return the lazy total of each `group` of consecutive tasks."""
+    import dask
+
+    return [dask.delayed(add_up)(tasks[i : i + group]) for i in range(0, len(tasks), group)]
+
+
+def computed(tasks: list[Any]) -> Sums:
+    """Run the tasks, and return their total."""
+    import dask
+
+    while len(tasks) > _FAN_IN:
+        tasks = added_in_groups(tasks, _FAN_IN)
+    return add_up(dask.compute(*tasks, optimize_graph=False))
+
+
+def _fold_chunk(function: RowFunction, length: int, chunk: Array, start: int) -> Sums:
+    return _fold(function, np.asarray(chunk), start, length)
+
+
+def _map_chunk(
+    function: Callable[[Any, int], Any], width: int, dtype: Any, chunk: Array, start: int
+) -> Array:
+    out = np.empty((len(chunk), width), dtype)
+
+    def write(block: Array, first: int) -> Sums:
+        out[first : first + len(block)] = function(block, start + first)
+        return {}
+
+    _fold(write, np.asarray(chunk), 0, samples_per_block(chunk.shape[1]))
+    return out

@@ -1,7 +1,11 @@
-"""What to leave out of a fit, and the moments of the rest."""
+"""What to leave out of a fit, and the moments of the rest.
+
+`screen_rows` runs the detectors in turn: `holds` for values that repeat, then `glitches` for those
+far outside the `bulk`.
+"""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +17,11 @@ from .._core.errors import InputError
 from .._core.progress import Progress
 from .._core.results import Result
 from . import stretches as _stretches
-from .arrays import like, namespace
-from .bulk import Bulk, Sample, fit_bulk
-from .feed import Sums
+from .backend import Sums, like, namespace, threads
+from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk
 from .glitches import Pulses, find_glitches
 from .holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs, probes
-from .rows import Rows, centred, select
-from .threads import threads
-from .thresholds import THRESHOLDS
+from .rows import RowReader, centred, select
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +54,7 @@ class Screening(Result):
     clipped: Array = field(default_factory=_stretches.NONE.copy)
     channel_faults: Array = field(default_factory=NO_FAULTS.copy)
 
-    @property
+    @cached_property
     def _skipped(self) -> Array:
         return _stretches.union(self.faults, self.bad)
 
@@ -81,52 +82,56 @@ class Screening(Result):
         """The stretches that were found at fault: all that is left out, but for `bad`."""
         return _stretches.union(self.glitches, self.constant, self.clipped)
 
-    def _findings(self, names: tuple[str, ...] | None = None) -> list[str]:
-        causes = {
-            "in glitches": self.glitches,
-            "constant": self.constant,
-            "clipped": self.clipped,
-            "marked bad": self.bad,
-        }
-        lines = [
-            f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
-            for cause, found in causes.items()
-            if len(found)
-        ]
-        kinds = {"flat channels": self.flat, "channels that are stuck at times": self.stuck}
-        return lines + [
-            f"{kind}: {', '.join(names[n] if names else str(n) for n in numbers)}"
-            for kind, numbers in kinds.items()
-            if len(numbers)
-        ]
-
     def _summary(self) -> list[str]:
         kept = self.n_samples - self.n_left_out
-        lines = [f"Screening: {kept:,} of {self.n_samples:,} samples kept", *self._findings()]
+        lines = [f"Screening: {kept:,} of {self.n_samples:,} samples kept", *findings(self)]
         if len(steps := self.rounding[self.rounding > 0]):
             ends = " to ".join(dict.fromkeys([f"{steps.min():.3g}", f"{steps.max():.3g}"]))
             lines.append(f"rounding step: {ends} in {len(steps)} of {len(self.rounding)} channels")
         return lines
 
 
+def findings(screening: Screening, names: tuple[str, ...] | None = None) -> list[str]:
+    """Return a line for each kind of fault that was found, with the channels' `names`."""
+    causes = {
+        "in glitches": screening.glitches,
+        "constant": screening.constant,
+        "clipped": screening.clipped,
+        "marked bad": screening.bad,
+    }
+    lines = [
+        f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
+        for cause, found in causes.items()
+        if len(found)
+    ]
+    kinds = {"flat channels": screening.flat, "channels that are stuck at times": screening.stuck}
+    return lines + [
+        f"{kind}: {', '.join(names[n] if names else str(n) for n in numbers)}"
+        for kind, numbers in kinds.items()
+        if len(numbers)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Screened:
     """A screening, and the moments of the samples that it keeps. Flat channels have deviation 0."""
 
     screening: Screening
+    skip: Array
+    """The stretches that are left out."""
     mean: Array
     deviation: Array
     correlation: Array
     pulses: Pulses
 
 
-def survey(rows: Rows, bad: Any, rounding: Any, progress: bool | None = None) -> Survey:
+def screen_rows(rows: RowReader, bad: Any, rounding: Any, progress: bool | None = None) -> Screened:
     """Screen `rows` in four passes, and one more for each kind of fault that turns up."""
     with threads(), Progress("Screening", progress) as bar:
-        return _survey(rows, bad, rounding, bar)
+        return _screen(rows, bad, rounding, bar)
 
 
-def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
+def _screen(rows: RowReader, bad: Any, rounding: Any, bar: Progress) -> Screened:
     n, n_channels = rows.n_samples, rows.n_channels
     found = _as_screening(bad, n, n_channels)
     given = None if rounding is None else _checked_rounding(rounding, n_channels)
@@ -152,13 +157,14 @@ def _survey(rows: Rows, bad: Any, rounding: Any, bar: Progress) -> Survey:
     inverse = np.divide(1, deviation, out=np.zeros(n_channels), where=deviation > 0)
     screening = replace(found, rounding=steps, flat=np.flatnonzero(deviation == 0))
     correlation = covariance * np.outer(inverse, inverse)
-    return Survey(screening, centre + shift * scale, deviation * scale, correlation, pulses)
+    mean = centre + shift * scale
+    return Screened(screening, found._skipped, mean, deviation * scale, correlation, pulses)
 
 
-def _with_holds(rows: Rows, known: Screening) -> tuple[Screening, Sample]:
+def _with_holds(rows: RowReader, known: Screening) -> tuple[Screening, RowSample]:
     """Add the values that repeat too often to what is known, and draw a sample of the rest."""
     constant, held_rows, stuck = find_runs(rows, known._skipped)
-    sample = Sample.of(rows, known._skipped)
+    sample = RowSample.of(rows, known._skipped)
     rests = find_rests(sample, constant, stuck)
     if len(constant) or len(stuck):
         still = sample.ordered[:, 0] == sample.ordered[:, -1]
@@ -170,16 +176,16 @@ def _with_holds(rows: Rows, known: Screening) -> tuple[Screening, Sample]:
         _check_enough(rows, known)
         known = _with_faults(known, "constant", stuck)
         known = replace(known, stuck=np.union1d(known.stuck, np.setdiff1d(stuck[:, 0], known.flat)))
-        sample = Sample.of(rows, known._skipped)
+        sample = RowSample.of(rows, known._skipped)
     clipped = find_clipping(rows, known._skipped, sample.ordered, rests)
     if len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
         known = _with_faults(known, "clipped", clipped)
-        sample = Sample.of(rows, known._skipped)
+        sample = RowSample.of(rows, known._skipped)
     return known, sample
 
 
 def _with_glitches(
-    rows: Rows, known: Screening, sample: Sample, rounding: Array
+    rows: RowReader, known: Screening, sample: RowSample, rounding: Array
 ) -> tuple[Screening, Bulk, Pulses]:
     """Add the glitches to what is known, and return the bulk from which they stand out."""
     n_kept, count = known.n_samples - known.n_left_out, 0
@@ -188,7 +194,7 @@ def _with_glitches(
         bulk = fit_bulk(sample, tail, rounding, known.flat)
         glitches, pulses = find_glitches(rows, known._skipped, bulk)
         lengths = np.diff(glitches.stretches)[:, 0]
-        trails = (THRESHOLDS.trail * lengths * (lengths >= THRESHOLDS.apart)).astype(int)
+        trails = np.where(lengths >= THRESHOLDS.apart, THRESHOLDS.trail * lengths, 0).astype(int)
         stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)
         faults = np.column_stack([glitches.channels, stretches])[glitches.channels >= 0]
         found = _extended(known, glitches=stretches, channel_faults=faults)
@@ -199,7 +205,7 @@ def _with_glitches(
         )
         if grown <= tail * n_kept or count > n_kept / 2:
             return found, bulk, pulses
-        sample = Sample.of(rows, found._skipped)
+        sample = RowSample.of(rows, found._skipped)
 
 
 def _with_faults(known: Screening, cause: str, faults: Array) -> Screening:
@@ -260,7 +266,7 @@ def _checked_rounding(rounding: Any, n_channels: int) -> Array:
     return np.broadcast_to(steps, n_channels)
 
 
-def _check_enough(rows: Rows, found: Screening) -> None:
+def _check_enough(rows: RowReader, found: Screening) -> None:
     if (kept := rows.n_samples - found.n_left_out) <= rows.n_channels:
         raise InputError(
             f"Too few samples: {kept:,} of the {rows.n_samples:,} in x are neither marked bad nor "
@@ -270,4 +276,4 @@ def _check_enough(rows: Rows, found: Screening) -> None:
 
 def _listed(stretches: Array) -> str:
     names = [f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in stretches[:5]]
-    return ", ".join(names + ["…"] * (len(stretches) > 5))
+    return ", ".join([*names, "…"] if len(stretches) > len(names) else names)

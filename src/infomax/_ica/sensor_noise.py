@@ -1,9 +1,12 @@
 """Allow for Gaussian sensor noise, of any covariance, where the data call for it.
 
 The noiseless likelihood gains by decorrelating the noise, and mixes the sources to do so. Stein's
-equations (see `_scatter`) do not, but they are less precise and need independent sources. So their
-solution is taken only if it differs by more than its own error, its sources are independent, and
-the noise shows in them.
+equations (see `reliability`) do not, but they are less precise and need independent sources. So
+their solution is taken only if it differs by more than its own error, its sources are independent,
+and the noise shows in them.
+
+The thresholds for that were tuned on simulations and on EEG, so that noise is corrected and EEG is
+not. `benchmarks/ica_reliability.py` counts the corrections on other simulations.
 """
 
 from dataclasses import replace
@@ -13,22 +16,22 @@ import numpy as np
 from scipy import optimize, special
 
 from .._core.checks import Array
-from . import grid as _grid
-from . import spline as _spline
-from .arrays import like, namespace
-from .densities import Survey
-from .feed import Block, Feed, Sums, add_up
-from .passes import Pass, mean_energy, product, sources
-from .scatter import Scatter
-from .solution import Solution, deviations
+from .._core.numerics import TINY
+from .backend import Block, Sums, add_up, like, namespace
+from .densities import SourceSummary
+from .histograms import BINS, quantiles
+from .passes import Feed, Pass, averaged, deviations, mean_loss, product, sources, unit_rows
+from .reliability import BIAS_ERRORS, NEGLIGIBLE_MOMENT, NEGLIGIBLE_VARIANCE, Scatter
+from .solver import Separation
 
 _NEGLIGIBLE = 1e-3
 """Cross-talk that is not worth a correction."""
 _CHANCE = 1e-3
+"""The level of the tests. A needless correction costs precision, so it is strict."""
 _LEAST_RATIO = 3
 """A correction pays from 2 on, and EEG comes to about that by its dependence alone."""
-_DEPENDENT, _MOST_DEPENDENT = 0.15, 0.4
-"""Independent sources in noise stay below 0.11 in `dependence`, and EEG mostly above. Sources
+_DEPENDENT, _MOST_DEPENDENT, _DEPENDENCE_CUT = 0.15, 0.4, 3
+"""Independent sources in noise stay below 0.11 in `_dependence`, and EEG mostly above. Sources
 that often coincide may keep more, if the correction cuts it to a third."""
 _BROAD_STEPS, _TRIAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 4, 4, 12, 25
 """A correction whose sources are still dependent after its trial steps is given up, for speed."""
@@ -42,44 +45,48 @@ _SPARSE, _VERY_SPARSE = 10, 50
 _SETTLED = 0.01
 """A turn in radians that leaves the rest to Stein's equations."""
 _DAMPING, _LONGEST_STEP = 0.7, 0.4
+"""The leaks are only linear while they are small, so a step undoes part of them."""
+_STEP_TOL = 0.5
+"""The steps end when none is over this many sampling errors."""
 _FENCE, _WIDEST_FENCE, _NARROWING = 3, 3000, 0.4
 """Tukey's outer fences, in quartile ranges. They start so wide that they hold every event."""
 
 
-def allow_for_noise(feed: Feed, fit: Solution, scatter: Scatter) -> tuple[Solution, Scatter]:
+def allow_for_noise(feed: Feed, fit: Separation, scatter: Scatter) -> tuple[Separation, Scatter]:
     """Return the corrected fit and its scatter, or else those that were given."""
-    bias = scatter.identified * (scatter.leaks**2 - 2 * scatter.leak_variances).sum(axis=0)
-    if bias.max() < _NEGLIGIBLE and not scatter.tangles.any():
+    bias = scatter.identified * (scatter.leaks**2 - BIAS_ERRORS * scatter.leak_variances).sum(
+        axis=0
+    )
+    if bias.max() < _NEGLIGIBLE and not scatter.half_mixed.any():
         return fit, scatter
-    tolerated = np.clip(dependence(scatter) / 3, _DEPENDENT, _MOST_DEPENDENT)
+    tolerated = np.clip(_dependence(scatter) / _DEPENDENCE_CUT, _DEPENDENT, _MOST_DEPENDENT)
     trial = replace(fit, unmixing=_start(feed, fit.unmixing, scatter))
-    means = feed.sum(Pass(trial.weights, trial.density, statistics=True))
-    means = {name: value / feed.n_samples for name, value in means.items()}
+    means = averaged(feed.sum(Pass(trial.weights, trial.density, statistics=True)), feed.n_samples)
     for number in range(_MOST_STEPS):
         trial, fences = _refitted(feed, trial, means, number)
         if number == _TRIAL_STEPS:
             found = Scatter(feed, trial.weights, trial.density, fences)
-            if dependence(found) > tolerated:
+            if _dependence(found) > tolerated:
                 return fit, scatter
             errors = found.leak_variances + 1 / feed.n_samples
         found = Scatter(feed, trial.weights, trial.density, fences, errors=False)
         step, means = _step(found), found.means
         unmixing = np.linalg.solve(np.eye(len(step)) + _DAMPING * step, trial.unmixing)
-        trial = replace(trial, unmixing=unmixing / np.linalg.norm(unmixing, axis=1)[:, None])
-        if number >= _FEWEST_STEPS and np.max(step**2 * found.identified / errors) < 1 / 4:
+        trial = replace(trial, unmixing=unit_rows(unmixing))
+        if number >= _FEWEST_STEPS and np.max(step**2 * found.identified / errors) < _STEP_TOL**2:
             break
     found = Scatter(feed, trial.weights, trial.density, fences)
     ratio = _hausman_ratio(fit, trial, found)
     error = _typical(found, (found.leak_variances * found.identified).sum(axis=1))
-    if not ratio or error > _LARGEST_ERROR or dependence(found) > tolerated:
+    if not ratio or error > _LARGEST_ERROR or _dependence(found) > tolerated:
         return fit, scatter
-    loss = mean_energy(feed, trial.weights, trial.density) - np.linalg.slogdet(trial.weights)[1]
-    trial = replace(trial, loss=float(loss), noise_corrected=True)
+    loss = mean_loss(feed, trial.weights, trial.density)
+    trial = replace(trial, loss=loss, noise_corrected=True)
     return (trial, found) if _is_noise(feed, fit, trial, found, ratio) else (fit, scatter)
 
 
 def _is_noise(
-    feed: Feed, fit: Solution, corrected: Solution, scatter: Scatter, ratio: float
+    feed: Feed, fit: Separation, corrected: Separation, scatter: Scatter, ratio: float
 ) -> bool:
     """Say whether Gaussian noise is what sets the two fits apart, and not some other misfit.
 
@@ -97,14 +104,14 @@ def _is_noise(
     return bool(sparse or gain > share * (corrected.loss - fit.loss))
 
 
-def _score_correlations(feed: Feed, fit: Solution) -> Array:
+def _score_correlations(feed: Feed, fit: Separation) -> Array:
     """Return those of the scores, and those of what the scores add to a Gaussian's."""
     sums = feed.sum(partial(_score_products, fit))["sum"]
-    roots = np.sqrt(np.diagonal(sums, axis1=1, axis2=2)) + np.finfo(float).tiny
+    roots = np.sqrt(np.diagonal(sums, axis1=1, axis2=2)) + TINY
     return sums / roots[:, :, None] / roots[:, None]
 
 
-def _score_products(fit: Solution, block: Block) -> Sums:
+def _score_products(fit: Separation, block: Block) -> Sums:
     def tile(y: Block) -> Sums:
         score = fit.density.terms(y, slope=False, statistics=False)[0]
         rest = score - y * like(fit.gains[:, None] ** -2, y)
@@ -120,9 +127,9 @@ def _start(feed: Feed, unmixing: Array, scatter: Scatter) -> Array:
     which noise adds nothing. If that frees some components of events, the dense ones follow.
     """
     start, sparse = _orthogonal(unmixing), scatter.cumulants.diagonal() > _SPARSE
-    if count := int(np.sum(tangled := scatter.tangles.any(axis=1))):
+    if count := int(np.sum(mixed := scatter.half_mixed.any(axis=1))):
         turn = _orthogonal(np.random.default_rng(0).normal(size=(count, count)))  # Off the saddle.
-        start[tangled] = _most_kurtotic(feed, turn @ start[tangled])[0]
+        start[mixed] = _most_kurtotic(feed, turn @ start[mixed])[0]
     if sparse.sum() > 1:
         start[sparse], left = _most_kurtotic(feed, start[sparse])
         sparse[sparse] = left > _SPARSE
@@ -152,34 +159,32 @@ def _cubes(unmixing: Array, block: Block) -> Sums:
     return add_up({"sum": product(y * y * y, y)} for y in sources(unmixing, block, precise=False))
 
 
-def dependence(scatter: Scatter) -> float:
+def _dependence(scatter: Scatter) -> float:
     """Return how much of its kurtosis the typical source shares with all the others."""
     cumulants = scatter.cumulants
-    kurtosis = np.maximum(np.abs(cumulants.diagonal()), 1e-9)
+    kurtosis = np.maximum(np.abs(cumulants.diagonal()), NEGLIGIBLE_MOMENT)
     shared = (cumulants.sum(axis=1) - cumulants.diagonal()) / kurtosis
     return _typical(scatter, shared)
 
 
 def _typical(scatter: Scatter, values: Array) -> float:
     """Return the median over the sources, without those that are nearly Gaussian."""
-    weights = scatter.identified * np.minimum(np.abs(scatter.cumulants.diagonal()), 1) + 1e-300
+    weights = scatter.identified * np.minimum(np.abs(scatter.cumulants.diagonal()), 1) + TINY
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _refitted(feed: Feed, fit: Solution, means: Sums, number: int) -> tuple[Solution, Array]:
+def _refitted(feed: Feed, fit: Separation, means: Sums, number: int) -> tuple[Separation, Array]:
     """Return the fit with new densities, and fences that keep other sources' events from leaks.
 
     Both close in step by step, since neither can follow a large change.
     """
     rounding = deviations(fit.weights, fit.rounding)
     broad = max(1 - number / _BROAD_STEPS, 0)
-    change = fit.density.adapted(Survey(means, feed.n_samples, fit.gains, rounding, broad))
+    change = fit.density.adapted(SourceSummary(means, feed.n_samples, fit.gains, rounding, broad))
     assert change
-    below = np.cumulative_sum(
-        means["histogram"].reshape(-1, _spline.BINS), axis=1, include_initial=True
+    quartiles = (
+        quantiles(means["histogram"].reshape(-1, BINS), np.array([0.25, 0.75])).T * change[1]
     )
-    edges = _grid.value_at(np.linspace(0, 1, _spline.BINS + 1))
-    quartiles = np.array([np.interp([0.25, 0.75], row, edges) for row in below]).T * change[1]
     reach = (_FENCE + _WIDEST_FENCE * _NARROWING**number) * (quartiles[1] - quartiles[0])
     fences = quartiles + np.array([[-1], [1]]) * reach
     return replace(fit, density=change[0], gains=fit.gains * change[1]), fences
@@ -197,13 +202,13 @@ def _step(scatter: Scatter) -> Array:
     return step / np.maximum(np.linalg.norm(step, axis=0) / _LONGEST_STEP, 1)
 
 
-def _hausman_ratio(fit: Solution, corrected: Solution, scatter: Scatter) -> float:
+def _hausman_ratio(fit: Separation, corrected: Separation, scatter: Scatter) -> float:
     """Return the fit's squared bias over the correction's variance, or 0 if it may be chance."""
     leaks = fit.unmixing @ np.linalg.inv(corrected.unmixing)
     leaks = leaks[optimize.linear_sum_assignment(leaks.T**2, maximize=True)[1]]
     powers = (leaks / leaks.diagonal()[:, None]) ** 2 * scatter.identified
     np.fill_diagonal(powers, 0)
-    variances = scatter.leak_variances * scatter.identified + 1e-30
+    variances = scatter.leak_variances * scatter.identified + NEGLIGIBLE_VARIANCE
     degrees = variances.sum() ** 2 / np.sum(variances**2)  # Satterthwaite's.
     needed = max(special.chdtri(degrees, _CHANCE) / degrees, _LEAST_RATIO)
     ratio = powers.sum() / variances.sum()

@@ -7,15 +7,11 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from .arrays import like, namespace
+from .._core.numerics import EPS, TINY
+from .._core.statistics import whiten
+from .backend import like, namespace
 from .rows import centred, select
-from .screening import Survey
-
-_EPS = np.finfo(float).eps
-
-
-class RankError(InputError):
-    """More components were asked for than the data have dimensions."""
+from .screening import Screened
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +50,23 @@ class Whitening:
             return -np.linalg.slogdet(self.patterns / sizes[:, None])[1] - np.log(sizes).sum()
         # Largest rows first, so that QR does not lose the channels in small units.
         triangle = np.linalg.qr(self.patterns[np.argsort(-sizes)], mode="r")
-        return -np.log(np.maximum(np.abs(np.diag(triangle)), np.finfo(float).tiny)).sum()
+        return -np.log(np.maximum(np.abs(np.diag(triangle)), TINY)).sum()
 
 
-def whiten(survey: Survey, n_components: int | float | None, standardise: bool) -> Whitening:
-    """Keep every dimension above the rounding noise, or the leading `n_components` of them."""
-    screening, live = survey.screening, survey.deviation > 0
+def whitening_for(
+    screened: Screened, n_components: int | float | None, standardise: bool
+) -> Whitening:
+    """Keep every dimension above the rounding noise, or at most the leading `n_components`."""
+    screening, live = screened.screening, screened.deviation > 0
     if not live.any():
         raise InputError("Every channel of x is constant, so there is nothing to unmix.")
-    deviation, correlation = survey.deviation[live], survey.correlation[np.ix_(live, live)]
+    deviation, correlation = screened.deviation[live], screened.correlation[np.ix_(live, live)]
     n_kept = screening.n_samples - screening.n_left_out
     steps = screening.rounding[live] / deviation
-    matrix, patterns = _signal(correlation, steps, np.abs(survey.mean[live]) / deviation, n_kept)
+    matrix, patterns = _signal(correlation, steps, np.abs(screened.mean[live]) / deviation, n_kept)
     rank = len(matrix)
-    if isinstance(n_components, int) and n_components > rank:
-        raise RankError(
-            f"{n_components} components were asked for, but x has rank {rank}: its other "
-            f"dimensions are flat or hold only rounding noise. Ask for at most {rank}."
-        )
+    if isinstance(n_components, int):
+        n_components = min(n_components, rank)
 
     units = deviation / deviation.max()
     weights = np.ones(len(units))
@@ -93,7 +88,7 @@ def whiten(survey: Survey, n_components: int | float | None, standardise: bool) 
     full_matrix, full_patterns = np.zeros((len(axes), len(live))), np.zeros((len(live), len(axes)))
     full_matrix[:, live] = axes @ matrix / deviation
     full_patterns[live] = deviation[:, None] * (patterns @ axes.T)
-    return Whitening(survey.mean, full_matrix, full_patterns, rank, screening._skipped)
+    return Whitening(screened.mean, full_matrix, full_patterns, rank, screened.skip)
 
 
 def signs_of(columns: Array) -> Array:
@@ -109,7 +104,7 @@ def _signal(correlation: Array, steps: Array, offsets: Array, n: int) -> tuple[A
     Everything is in deviations of each channel, so the units do not matter.
     """
     # Below this floor lie the errors of float64 in the correlations, and those of a float32 past.
-    floor = max(1e-14, 8 * _EPS * np.abs(correlation).sum(axis=1).max()) + (_EPS * offsets) ** 2
+    floor = max(1e-14, 8 * EPS * np.abs(correlation).sum(axis=1).max()) + (EPS * offsets) ** 2
     variances = steps**2 / 12 + floor
     # Channels share one error where a reference was rounded, or subtracted from rounded values.
     shared = steps / np.sqrt(12 * variances)
@@ -131,8 +126,8 @@ def _signal(correlation: Array, steps: Array, offsets: Array, n: int) -> tuple[A
     matrix, patterns = (axes / np.sqrt(ratios)).T @ forward, backward @ (axes * np.sqrt(ratios))
 
     # The ratios span up to 14 decades, so the smallest are rough. Whitening again corrects them.
-    variances, axes = np.linalg.eigh(matrix @ correlation @ matrix.T)
-    return (axes / np.sqrt(variances)).T @ matrix, patterns @ (axes * np.sqrt(variances))
+    again = whiten(matrix @ correlation @ matrix.T, 0)
+    return again.matrix.T @ matrix, patterns @ again.factor
 
 
 def _count_noise(ratios: Array, n_samples: int) -> int:

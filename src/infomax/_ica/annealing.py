@@ -3,7 +3,7 @@
 Real recordings have many optima, with long plateaus between them. A batch gives a step for a small
 part of the cost of a pass, and its sampling noise shakes the sources out of shallow optima.
 
-The constants were chosen on `TUNED` in `benchmarks/ica_problems.py`. The MIR there is flat in them:
+The constants were tuned on `TUNED` in `benchmarks/ica_problems.py`. The MIR there is flat in them:
 other values that were tried move it about as much as different starts do.
 """
 
@@ -14,26 +14,33 @@ from itertools import count
 import numpy as np
 
 from .._core.checks import Array
-from .densities import Density, Survey
-from .feed import Feed, Sums, add_up
-from .lbfgs import block_inverse
-from .passes import Pass
-from .solution import deviations
+from .backend import Sums, add_up
+from .densities import Density, SourceSummary
+from .descent import block_inverse
+from .passes import Feed, Pass, averaged, deviations
 
 _STEPS_PER_WEIGHT, _STEPS_PER_SOURCE, _MOST_STEPS = 5, 40, 1800
+"""The least of the three sets the length. Longer searches bring starts closer together."""
 _BATCH_PER_SOURCE, _SHORTEST_BATCH = 32, 2048
+"""Shorter batches are noisier, and spend more of their time outside the matrix products."""
 _REUSE, _FEWEST_BATCHES = 8, 32
 """A long recording lends just enough samples for each batch to be used this often."""
-_RATE, _MOMENTUM = 0.1, 0.95
-_FLOOR = 0.02
-"""The least curvature that a step assumes, which sets the pace among nearly Gaussian sources."""
-_LONGEST_KICK, _LONGEST_STEP = 0.5, 0.3
+_STEP_SIZE, _MOMENTUM = 0.1, 0.95
+"""The step size is a share of Newton's step, and falls linearly to zero."""
+_LEAST_CURVATURE, _LEAST_EIGENVALUE = 0.5, 0.02
+"""Floors under a batch's Hessian. The second sets the step among nearly Gaussian sources."""
+_LONGEST_DIRECTION, _LONGEST_STEP = 0.5, 0.3
 """A batch that holds a sparse source's rare event must not throw the others off."""
-_SURVEYED = 4
-"""One batch in this many also gives a histogram and the curvature."""
+_FIRST_ROUND, _ROUND_GROWTH = 3, 1.6
+"""Round r begins at step 3 r^1.6: rounds lengthen as the densities settle."""
+_STEPS_PER_SUMMARY = 4
+"""One batch in this many also gives a histogram and the curvature, at twice the cost."""
 _BROAD_ROUNDS = 12
 """Densities stay broad this long, or they would lock a mixture in, and take as long to sharpen."""
 _FEWEST_ROUNDS = 8
+"""Before this, mixed sources may pass for independent under their broad densities."""
+_PRIOR_POWER = 1e-3
+"""A batch may hold none of a sparse source's events, so this share of its mean power stands in."""
 
 
 def anneal(
@@ -52,48 +59,40 @@ def anneal(
     epochs = [rng.permutation(len(batches)) for _ in range(n_steps // len(batches) + 1)]
     order = np.concatenate(epochs)
 
-    def survey(batch: Feed) -> Sums:
+    def summarise(batch: Feed) -> Sums:
         sums = batch.sum(Pass(unmixing, density, curvature=True, statistics=True))
         return sums | {"count": batch.n_samples}
 
     def refit(means: Sums, number: int) -> tuple[Array, Density]:
         broad = min(max(2 - number / _BROAD_ROUNDS, 0), 1)
         scales = np.linalg.norm(unmixing, axis=1), deviations(unmixing, rounding)
-        change = density.adapted(Survey(means, n_samples, *scales, broad))
+        change = density.adapted(SourceSummary(means, n_samples, *scales, broad))
         assert change
         return change[1][:, None] * unmixing, change[0]
 
-    unmixing, density = refit(_means([survey(batches[0])]), first)
-    curvature = _curvature(_means([survey(batches[-1])]), unmixing)[0]
+    unmixing, density = refit(_pooled([summarise(batches[0])]), first)
+    curvature = _curvature(_pooled([summarise(batches[-1])]), unmixing)[0]
     velocity, was_independent = np.zeros((n, n)), False
     for number in count(first):
-        # Rounds lengthen as the densities settle.
-        start, stop = (min(int(3 * r**1.6), n_steps) for r in (number, number + 1))
+        start, stop = (min(_first_step(r), n_steps) for r in (number, number + 1))
         if start == stop:
             return
-        blocks = block_inverse(np.maximum(curvature, 0.5), _FLOOR)
+        blocks = block_inverse(np.maximum(curvature, _LEAST_CURVATURE), _LEAST_EIGENVALUE)
         np.fill_diagonal(blocks[0], 0)
         scales = np.linalg.norm(unmixing, axis=1, keepdims=True)
-        unit, ratios, surveys = unmixing / scales, scales / scales.T, []
+        unit, ratios, summaries = unmixing / scales, scales / scales.T, []
         for step in range(start, stop):
             batch = batches[order[step]]
-            if (stop - 1 - step) % _SURVEYED == 0:
-                surveys.append(sums := survey(batch))
+            if (stop - 1 - step) % _STEPS_PER_SUMMARY == 0:
+                summaries.append(sums := summarise(batch))
             else:
                 sums = batch.sum(Pass(unmixing, density))
             moments = sums["moments"] * (ratios / batch.n_samples)
-            gradient = moments - (moments.diagonal() - 1)[:, None] * (unit @ unit.T)
-            direction = blocks[0] * gradient - blocks[1] * gradient.T
-            direction /= max(math.sqrt(np.vecdot(direction, direction).max()) / _LONGEST_KICK, 1)
-            velocity = _MOMENTUM * velocity + direction
-            move = direction + _MOMENTUM * velocity  # Nesterov's.
-            length = math.sqrt(np.vecdot(move, move).max())
-            move /= -max(n_steps / (_RATE * (n_steps - step)), length / _LONGEST_STEP)
-            unit = unit + move @ (unit + move @ unit / 2)
-            unit /= np.sqrt(np.vecdot(unit, unit))[:, None]
+            step_size = _STEP_SIZE * (1 - step / n_steps)
+            unit, velocity = _nesterov_step(unit, velocity, moments, blocks, step_size)
             unmixing = scales * unit
 
-        means = _means(surveys)
+        means = _pooled(summaries)
         latest, independent = _curvature(means, unmixing)
         curvature = (curvature + latest) / 2
         unmixing, density = refit(means, number + 1)
@@ -103,9 +102,31 @@ def anneal(
         was_independent = independent
 
 
-def _means(surveys: list[Sums]) -> Sums:
-    sums = add_up(surveys)
-    return {name: value / sums["count"] for name, value in sums.items()}
+def _first_step(round_number: int) -> int:
+    return int(_FIRST_ROUND * round_number**_ROUND_GROWTH)
+
+
+def _pooled(summaries: list[Sums]) -> Sums:
+    sums = add_up(summaries)
+    return averaged(sums, sums["count"])
+
+
+def _nesterov_step(
+    unit: Array, velocity: Array, moments: Array, blocks: Array, step_size: float
+) -> tuple[Array, Array]:
+    """Return the next weights, for sources of unit variance, and the next velocity."""
+    gradient = moments - (moments.diagonal() - 1)[:, None] * (unit @ unit.T)
+    direction = blocks[0] * gradient - blocks[1] * gradient.T
+    direction /= max(_longest_row(direction) / _LONGEST_DIRECTION, 1)
+    velocity = _MOMENTUM * velocity + direction
+    move = direction + _MOMENTUM * velocity
+    move /= -max(1 / step_size, _longest_row(move) / _LONGEST_STEP)
+    unit = unit + move @ (unit + move @ unit / 2)
+    return unit / np.sqrt(np.vecdot(unit, unit))[:, None], velocity
+
+
+def _longest_row(matrix: Array) -> float:
+    return math.sqrt(np.vecdot(matrix, matrix).max())
 
 
 def _curvature(means: Sums, unmixing: Array) -> tuple[Array, bool]:
@@ -116,10 +137,9 @@ def _curvature(means: Sums, unmixing: Array) -> tuple[Array, bool]:
     variances = np.vecdot(unmixing, unmixing)[:, None]
     multipliers = means["moments"].diagonal()[:, None] - 1
     alone = variances * means["slope"][:, None] - multipliers
-    # A batch may hold none of a sparse source's events, so the mean power stands in for a little.
-    slight = 1e-3 * variances.T
-    shared = means["curvature"] + slight * means["slope"][:, None]
-    curvature = variances * shared / (means["power"] + slight) - multipliers
+    prior = _PRIOR_POWER * variances.T
+    shared = means["curvature"] + prior * means["slope"][:, None]
+    curvature = variances * shared / (means["power"] + prior) - multipliers
     excess = curvature - alone
     dependence = np.abs(excess.sum(axis=1) - excess.diagonal())
     return curvature, bool(np.mean(dependence < alone[:, 0] - 1) > 0.5)

@@ -1,25 +1,29 @@
-"""The result of ICA, and the three ways to apply it."""
+"""The result of ICA, and the ways to apply it: to sound rows, and across a recording's faults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
 from .._core.results import Result
 from .._encoder import Encoder
-from .arrays import double, like, namespace
-from .cluster import DaskRows
+from . import stretches as _stretches
+from .backend import check_fits, double, like, namespace
 from .reliability import FLAG, Reliability
-from .routes import as_rows
-from .rows import Rows, centred, check_finite
-from .screening import Screening
-from .size import check_fits
-from .stretches import NONE
+from .rows import DaskReader, RowReader, centred, check_finite, reader_for
+from .screening import Screening, findings
+
+_LONGEST_BRIDGE = 2**14
+"""A longer fault is bridged in parts, so that any rows can be cleaned from those near them."""
+_EXPLAINED = 0.9
+"""A glitch that loses this share of its power is an event of the removed components."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +119,7 @@ class Unmixing(Result):
         function = partial(_without, self.mean, self.unmixing[chosen].T, self.mixing[:, chosen].T)
         return self._apply(function, rows, "x", self.n_channels, out)
 
-    def _recording(self, x: Any) -> Rows:
+    def _recording(self, x: Any) -> RowReader:
         rows = _with_columns(x, "x", self.n_channels, "channels")
         names = column_names(x)
         if names and self.channels and names != self.channels and set(names) & set(self.channels):
@@ -138,21 +142,21 @@ class Unmixing(Result):
             )
         return np.unique(chosen).astype(int)
 
-    def _apply(self, function: Any, rows: Rows, name: str, width: int, out: Any) -> Any:
+    def _apply(self, function: Any, rows: RowReader, name: str, width: int, out: Any) -> Any:
         shape = (rows.n_samples, width)
         # The rows that the fit was told are bad may still hold NaN, which then stays in its row.
         same = self.screening is not None and self.screening.n_samples == rows.n_samples
-        skip = self.screening.bad if self.screening and same else NONE
+        skip = self.screening.bad if self.screening and same else _stretches.NONE
         function = partial(_checked, function, skip, name)
         xp = namespace(rows.data) if rows.is_tensor else np
         dtype = xp.float32 if rows.precision > 1e-10 else xp.float64
         if out is not None:
             _check_out(out, shape)
-        if isinstance(rows, DaskRows):
+        if isinstance(rows, DaskReader):
             lazy = rows.mapped(function, width, dtype)
             if out is None:
                 return lazy
-            DaskRows(lazy).fetch(out)
+            DaskReader(lazy).fetch(out)
             return out
         if out is None and rows.is_tensor:
             out = xp.empty(shape, dtype=dtype, device=rows.data.device)
@@ -179,11 +183,12 @@ class Unmixing(Result):
         if self.reliability is not None:
             line = f"expected cross-talk: median {np.median(self.reliability.crosstalk):.2%}"
             flagged = np.flatnonzero(self.reliability.flagged).tolist()
-            listed = f"component{'s' * (len(flagged) > 1)} {str(flagged)[1:-1]}"
+            listed = f"{'components' if len(flagged) > 1 else 'component'} {str(flagged)[1:-1]}"
             named = listed if len(flagged) <= 10 else f"{len(flagged)} components"
             lines.append(f"{line}; over {FLAG:.0%} in {named}" if flagged else line)
-        findings = self.screening._findings(self.channels) if self.screening else []
-        return [*lines, *findings, *self.notes]
+        if self.screening:
+            lines += findings(self.screening, self.channels)
+        return [*lines, *self.notes]
 
 
 def column_names(x: Any) -> tuple[str, ...] | None:
@@ -201,8 +206,8 @@ def checked_names(channels: Any, count: int) -> tuple[str, ...] | None:
     return tuple(map(str, channels))
 
 
-def _with_columns(x: Any, name: str, count: int, kind: str) -> Rows:
-    rows = as_rows(x, name)
+def _with_columns(x: Any, name: str, count: int, kind: str) -> RowReader:
+    rows = reader_for(x, name)
     if rows.n_channels != count:
         advice = f"transpose it: {name}.T" if rows.n_samples == count else f"give samples × {kind}"
         shape = (rows.n_samples, rows.n_channels)
@@ -214,7 +219,7 @@ def _check_out(out: Any, shape: tuple[int, int]) -> None:
     if tuple(getattr(out, "shape", ())) != shape or not hasattr(out, "dtype"):
         found = getattr(out, "shape", type(out).__name__)
         raise InputError(f"out must be an array of shape {shape}, but is {found}.")
-    if as_rows(out, "out").is_integer:
+    if reader_for(out, "out").is_integer:
         raise InputError(f"out must hold floating-point numbers; {out.dtype} would cut them off.")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out is read-only; open it for writing.")
@@ -234,3 +239,97 @@ def _affine(before: Array, matrix: Array, after: Array | None, block: Any) -> An
 def _without(mean: Array, unmixing: Array, mixing: Array, block: Any) -> Any:
     sources = _affine(mean, unmixing, None, block)
     return double(block) - sources @ like(mixing, sources)
+
+
+class Removal:
+    """Cleans any rows of `values`, which are samples × the fit's channels and can be sliced.
+
+    It neither spreads a fault nor makes a step. Across one, what is removed follows the changes
+    that the sound channels show, and is tilted to meet its exact values at both ends. With no sound
+    channel, that is a straight line.
+
+    Attributes:
+        screening: What stays uncleaned, in one channel or in all.
+    """
+
+    def __init__(
+        self, fit: Unmixing, components: Any, values: Any, screening: Screening, unusable: Array
+    ) -> None:
+        """`fit` has the mean of `values`. The channels numbered `unusable` fail throughout."""
+        self._fit, self._chosen, self._values = fit, fit._numbers(components), values
+        self._unusable = np.isin(np.arange(fit.n_channels), unusable)
+        self._filters: dict[bytes, Array] = {}
+        removed = np.array([self._is_removed(*glitch) for glitch in screening.glitches], bool)
+        faults = screening.channel_faults
+        faults = faults[~_stretches.overlap(faults[:, 1:], screening.glitches[removed])]
+        self.screening = replace(
+            screening, glitches=screening.glitches[~removed], channel_faults=faults
+        )
+        self._by_channel = [faults[faults[:, 0] == n, 1:] for n in range(fit.n_channels)]
+        self._faulty = _stretches.union(self.screening.faults, screening.bad)
+        self._partial = _stretches.union(faults[:, 1:])
+
+    def _is_removed(self, start: int, stop: int) -> bool:
+        """Say whether a glitch has the pattern of the components, as a lone pulse has."""
+        rows = np.asarray(self._values[max(start - 1, 0) : min(stop, start + _LONGEST_BRIDGE) + 1])
+        change = np.nan_to_num(np.diff(rows.astype(float), axis=0)) * ~self._unusable
+        rest = change - self._removed(change, np.broadcast_to(self._unusable, change.shape))
+        sizes = np.linalg.norm(self._fit.mixing, axis=1)
+        before, after = (np.linalg.norm(a[:, sizes > 0] / sizes[sizes > 0]) for a in (change, rest))
+        return bool(after**2 < (1 - _EXPLAINED) * before**2)
+
+    def __call__(self, start: int, stop: int) -> Array:
+        """Return these rows less the components."""
+        if not _stretches.overlap(np.array([[start, stop]]), self._faulty)[0]:
+            block = np.asarray(self._values[start:stop], float)
+            missing = np.broadcast_to(self._unusable, block.shape)
+            return block - self._removed(block - self._fit.mean, missing)
+        first = start // _LONGEST_BRIDGE * _LONGEST_BRIDGE
+        last = min(-(-stop // _LONGEST_BRIDGE) * _LONGEST_BRIDGE + 1, len(self._values))
+        block = np.array(self._values[first:last], float)
+        faulty, missing = self._faults(first, last)
+        centred = np.where(missing, 0, block - self._fit.mean)
+        removed = self._removed(centred, missing)
+
+        numbers = np.arange(first, last)
+        bridged = faulty & ((numbers % _LONGEST_BRIDGE > 0) | (numbers == 0))
+        near = np.flatnonzero(np.convolve(bridged, [1, 1, 1])[1:-1])
+        if len(ends := near[~bridged[near]]):
+            either = missing[near[1:]] | missing[near[:-1]]
+            changes = self._removed(np.diff(centred[near], axis=0), either)
+            path = np.cumulative_sum(changes, axis=0, include_initial=True)
+            misses = removed[ends] - path[~bridged[near]]
+            removed[near] = path + np.transpose([np.interp(near, ends, miss) for miss in misses.T])
+        return (block - removed)[start - first : stop - first]
+
+    def _faults(self, start: int, stop: int) -> tuple[Array, Array]:
+        """Mark the rows that have a fault, and the values that cannot be used."""
+        faulty = _stretches.to_mask(self._faulty, start, stop)
+        whole = faulty & ~_stretches.to_mask(self._partial, start, stop)
+        own = np.transpose([_stretches.to_mask(each, start, stop) for each in self._by_channel])
+        return faulty, own | whole[:, None] | self._unusable
+
+    def _removed(self, centred: Array, missing: Array) -> Array:
+        """Return the components' part in each sound value, estimated from the sound values."""
+        removed = np.empty(centred.shape)
+        edges = np.flatnonzero(np.r_[True, (missing[1:] != missing[:-1]).any(axis=1), True])
+        for start, stop in pairwise(edges):
+            sound = ~missing[start]
+            patterns = self._fit.mixing[:, self._chosen] * sound[:, None]
+            removed[start:stop] = centred[start:stop] @ self._filter(sound).T @ patterns.T
+        return removed
+
+    def _filter(self, sound: Array) -> Array:
+        """Return the weights that give the components' expected values from these channels."""
+        if (key := sound.tobytes()) not in self._filters:
+            weights = self._fit.unmixing
+            if weights[:, ~sound].any():
+                sizes = np.linalg.norm(self._fit.mixing, axis=1)
+                sizes[sizes == 0] = 1
+                mixing = self._fit.mixing / sizes[:, None]
+                # What the fit left out must not be amplified. It is no stronger than what it kept.
+                outside = null_space(weights * sizes) * np.linalg.svdvals(mixing)[-1]
+                model = np.hstack([mixing, outside]) * sound[:, None]
+                weights = np.linalg.pinv(model, rtol=1e-6) * sound / sizes
+            self._filters[key] = weights[self._chosen]
+        return self._filters[key]

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize, signal
 
-from .ica_inputs import KINDS, autocorrelated
+from tests.mixtures import KINDS, autocorrelated, gaussian
 
 
 def events(shape, fewest, most):
@@ -28,10 +28,6 @@ def bursts(rng, size):
 def wave(rng, size):
     phase = np.arange(size) * rng.uniform(0.02, 0.5) + rng.uniform(0, 7)
     return [np.sin, signal.square, signal.sawtooth][rng.integers(3)](phase)
-
-
-def gaussian(rng, size):
-    return rng.normal(size=size)
 
 
 DENSE = [*KINDS.values()]

@@ -1,0 +1,244 @@
+"""Ways out of saddles and poor local optima, which no small step leaves.
+
+They are one mechanism: propose rotations of some sources, and accept those that improve the
+objective. A rotation keeps the determinant, so the objective is a sum of one cost for each source.
+
+    proposal            finds                                    cost
+    `_saddles`          pairs with negative curvature            energy under the fixed density
+    `_dependent_pairs`  mixtures that a learned density fits     entropy
+    `_hidden_sources`   a source spread over Gaussian ones       entropy
+
+`pinned_start` is for the one trap that the objective cannot show: a few huge pulses.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import optimize
+
+from .._core.checks import Array
+from .backend import Block, Sums, add_up, double, namespace
+from .densities import Density
+from .descent import lowest_eigenvalues
+from .passes import (
+    Feed,
+    averaged,
+    energies,
+    entropies,
+    pair_cumulants,
+    product,
+    sources,
+    unit_rows,
+)
+
+_MOST_PAIRS = 16
+"""Pairs that are tried at a time. Each adds up to six rows to the pass that judges them."""
+_LEAST_DEPTH, _DEPTH_ERRORS = 0.01, 3
+"""A saddle's curvature is below zero by the first, and by the second in units of 1 / √N."""
+_CORRELATION_ERRORS = 4
+"""Standard errors by which a pair's sizes must correlate. Chance does so once in 16,000 pairs."""
+_LEAST_VARIANCE = 1e-4
+"""Stands in for that of a binary source's size, which is constant."""
+_ANGLES = np.array([1, 2, 3]) * np.pi / 8
+"""A quarter turn only swaps a pair, so these leave it within 11° of any direction."""
+_BLUR = 0.25
+"""Entropies are compared at this resolution, or an exact lattice would beat any near miss."""
+_LEAST_GAIN = 0.003
+"""Nats for each source, beyond the sampling error, without which a new descent is not worth it."""
+_NEARLY_GAUSSIAN = 0.02
+"""Nats below a Gaussian's entropy. Laplace's density is 0.07 below it."""
+_SPREAD = 0.02
+"""The share of a pulse's power that may lie outside its own component."""
+_BENEATH = 4
+"""The samples beneath the pulses blur their mean by up to this many times the usual variance."""
+
+_Cost: TypeAlias = Callable[[Array, Array], Array]
+"""Takes directions in rows and the sources that they would become, and gives the nats of each."""
+
+
+class _Rotation(NamedTuple):
+    """An orthogonal `matrix` for some `sources`. Its rows `judged` must beat the best of those."""
+
+    sources: Array
+    matrix: Array
+    judged: Array
+
+
+def off_saddles(feed: Feed, unmixing: Array, density: Density, curvature: Array) -> Array | None:
+    """Return better weights for fixed densities, or None if there is no saddle to leave."""
+    if not (proposals := _saddles(curvature, feed.n_samples)):
+        return None
+    gains = np.linalg.norm(unmixing, axis=1, keepdims=True)
+
+    def cost(directions: Array, numbers: Array) -> Array:
+        own = density.arranged(numbers, np.ones(len(numbers)))
+        nats = energies(feed, gains[numbers] * unit_rows(directions), own)
+        return nats + np.log(np.linalg.norm(directions, axis=1))
+
+    now = cost(unit_rows(unmixing), np.arange(len(unmixing)))
+    return _improved(unmixing, proposals, cost, now, margin=0)
+
+
+def to_lower_entropy(feed: Feed, sample: Feed, unmixing: Array, rounding: Array) -> Array | None:
+    """Return better weights for learned densities, as judged on `sample`, or None."""
+    unit, noise = unit_rows(unmixing), rounding + _BLUR**2 * np.eye(len(unmixing))
+    margin = _LEAST_GAIN + sample.n_samples**-0.5
+
+    def cost(directions: Array, numbers: Array) -> Array:
+        return entropies(sample, unit_rows(directions), noise)
+
+    now = cost(unit, np.arange(len(unit)))
+    better = _improved(unmixing, _dependent_pairs(sample, unit), cost, now, margin)
+    if better is not None:
+        return better
+    gaussian = np.log(2 * np.pi * np.e * (1 + np.vecdot(unit @ noise, unit))) / 2
+    plain = np.flatnonzero(gaussian - now < _NEARLY_GAUSSIAN + margin)
+    return _improved(unmixing, _hidden_sources(feed, unit, plain), cost, now, margin)
+
+
+def _improved(
+    unmixing: Array, proposals: list[_Rotation], cost: _Cost, now: Array, margin: float
+) -> Array | None:
+    """Make the rotations that gain over `margin` a source, best first, or return None.
+
+    The sources cost `now`. None is turned twice, and each keeps its scale.
+    """
+    if not proposals:
+        return None
+    unit = unit_rows(unmixing)
+    directions = np.vstack([each.matrix[each.judged] @ unit[each.sources] for each in proposals])
+    costs = cost(directions, np.concatenate([each.sources[each.judged] for each in proposals]))
+    counts = np.array([len(each.judged) for each in proposals])
+    before = [np.sort(now[each.sources])[: len(each.judged)].sum() for each in proposals]
+    gains = (before - np.add.reduceat(costs, np.cumsum(counts) - counts)) / counts
+
+    free = np.ones(len(unit), bool)
+    for number in np.argsort(-gains)[: np.sum(gains > margin)]:
+        chosen, matrix, _ = proposals[number]
+        if free[chosen].all():
+            unit[chosen], free[chosen] = matrix @ unit[chosen], False
+    return None if free.all() else unit_rows(unit) * np.linalg.norm(unmixing, axis=1, keepdims=True)
+
+
+def _saddles(curvature: Array, n_samples: int) -> list[_Rotation]:
+    """Propose to turn the pairs between which the loss curves downwards."""
+    depth = -lowest_eigenvalues(curvature) - _LEAST_DEPTH - _DEPTH_ERRORS / np.sqrt(n_samples)
+    return _pair_turns(depth)
+
+
+def _dependent_pairs(sample: Feed, unit: Array) -> list[_Rotation]:
+    """Propose to turn the pairs whose sizes correlate, as those of mixed bimodal sources do."""
+    means = averaged(sample.sum(_Sizes(unit)), sample.n_samples)
+    covariance = means["outer"] - np.outer(means["size"], means["size"])
+    spread = np.sqrt(np.maximum(covariance.diagonal(), _LEAST_VARIANCE))
+    chance = _CORRELATION_ERRORS / np.sqrt(sample.n_samples)
+    return _pair_turns(np.abs(covariance) / np.outer(spread, spread) - chance)
+
+
+def _pair_turns(scores: Array) -> list[_Rotation]:
+    """Return each turn of the pairs with the highest positive scores."""
+    rows, columns = np.nonzero(scores > 0)
+    pairs = np.column_stack([rows, columns])[rows < columns]
+    if not len(pairs):
+        return []
+    best = pairs[np.argsort(-scores[pairs[:, 0], pairs[:, 1]])[:_MOST_PAIRS]]
+    turns = [np.array([[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]]) for a in _ANGLES]
+    return [_Rotation(pair, turn, np.arange(2)) for pair in best for turn in turns]
+
+
+def _hidden_sources(feed: Feed, unit: Array, plain: Array) -> list[_Rotation]:
+    """Propose as sources the most kurtotic and skewed directions among the nearly Gaussian `plain`.
+
+    A source may be spread over them too thinly to show in the gradient.
+    """
+    if len(plain) < 2:
+        return []
+    sums = feed.sum(_Moments(unit[plain]))
+    axes = np.linalg.eigh(sums["fourth"])[1].T
+    directions = [axes[0], axes[1], axes[-1]]
+    if sums["third"].any():
+        directions.append(sums["third"] / np.linalg.norm(sums["third"]))
+    return [_reflection(plain, direction) for direction in directions]
+
+
+def _reflection(numbers: Array, direction: Array) -> _Rotation:
+    """Return Householder's, which makes `direction` a source and moves the others least."""
+    nearest, normal = np.abs(direction).argmax(), direction.copy()
+    normal[nearest] += np.sign(normal[nearest])
+    matrix = np.eye(len(normal)) - np.outer(normal, normal) * (2 / (normal @ normal))
+    return _Rotation(numbers, matrix, np.array([nearest]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sizes:
+    """Sums |y| and |y| |y|ᵀ, whose correlations show which sources are still mixed."""
+
+    directions: Array
+
+    def __call__(self, block: Block) -> Sums:
+        xp, sizes = namespace(block), map(abs, sources(self.directions, block, precise=False))
+        return add_up({"size": double(xp.sum(a, axis=1)), "outer": double(a @ a.T)} for a in sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    """Sums y and y yᵀ, weighted by |y|² less its mean: these point to skew and to kurtosis."""
+
+    directions: Array
+
+    def __call__(self, block: Block) -> Sums:
+        return add_up(map(self._tile, sources(self.directions, block, precise=False)))
+
+    def _tile(self, y: Block) -> Sums:
+        excess = namespace(y).sum(y * y, axis=0) - len(y)
+        return {"third": double(y @ excess), "fourth": double((y * excess) @ y.T)}
+
+
+def pinned_start(
+    feed: Feed, unmixing: Array, patterns: Array, counts: Array
+) -> tuple[Array, Array] | None:
+    """Return an unmixing with a component for each pattern, and their numbers, if one is spread.
+
+    A learned density's tails are so heavy that a few pulses cost little wherever they go, and the
+    likelihood may spread them over many components, none of which would then remove them.
+    `patterns` has the mean of `counts` pulses in each column, whitened, with the commonest first.
+    """
+    n, chosen = len(unmixing), list[int]()
+    for number, pattern in enumerate(patterns.T):
+        rest = pattern - patterns[:, chosen] @ np.linalg.lstsq(patterns[:, chosen], pattern)[0]
+        if len(chosen) < n - 1 and _stands_out(rest @ rest, pattern @ pattern, n, counts[number]):
+            chosen.append(number)
+    powers = (unmixing @ patterns[:, chosen]) ** 2
+    total = powers.sum(axis=0)
+    if not _stands_out(total - powers.max(axis=0), total, n, counts[chosen]).any():
+        return None
+    columns, components = optimize.linear_sum_assignment((powers / total).T, maximize=True)
+    mixing = np.linalg.inv(unmixing)
+    mixing[:, components] = patterns[:, chosen][:, columns]
+    # With the other maps at right angles to the patterns, the pulses' components are the quietest.
+    others, span = np.setdiff1d(range(n), components), np.linalg.qr(patterns[:, chosen])[0]
+    mixing[:, others] -= span @ (span.T @ mixing[:, others])
+    start = np.linalg.inv(mixing)
+    # A pattern may also be a blend of two sources, and pinning that would gather nothing.
+    gathers = _shared_kurtosis(feed, start) < _shared_kurtosis(feed, unmixing) / 2
+    return (start, components) if gathers else None
+
+
+def _stands_out(power: Array, total: Array, n_components: int, counts: Array) -> Array:
+    return power > _SPREAD * total + _BENEATH * n_components / counts
+
+
+def _shared_kurtosis(feed: Feed, unmixing: Array) -> float:
+    """Return the sum of the fourth cumulants between components, which shared events make large."""
+    unit = unit_rows(unmixing)
+    fourth = feed.sum(partial(_fourth_moments, unit))["fourth"] / feed.n_samples
+    cumulants = np.abs(pair_cumulants(fourth, unit @ unit.T))
+    return float(cumulants.sum() - cumulants.trace())
+
+
+def _fourth_moments(unit: Array, block: Block) -> Sums:
+    squares = (y * y for y in sources(unit, block, precise=False))
+    return add_up({"fourth": product(each, each)} for each in squares)

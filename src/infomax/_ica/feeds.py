@@ -1,0 +1,263 @@
+"""The whitened samples, wherever they live: in memory, on a GPU, on disk or on a cluster.
+
+Each class is a `passes.Feed`, and `feed_for` chooses among them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import Array
+from .._core.devices import to_device, to_numpy
+from . import backend
+from . import stretches as _stretches
+from .backend import Block, Sums, add_up, crowding, like, namespace, thread_map, threads
+from .passes import BlockFunction, Feed, head
+from .rows import DaskReader, RowReader, added_in_groups, computed, samples_per_block, task_maker
+from .whitening import Whitening
+
+_WORTH_A_THREAD, _WORTH_A_TASK = 2**17, 2**21
+"""Numbers that a thread must get to repay being woken, and a cluster's task being scheduled."""
+_COPY_BYTES, _DENSE_SHARE = 2**24, 1 / 12
+"""A subsample beyond both is not copied, which would add noticeably to the memory of a fit."""
+_LARGEST_BLOCK = 2**21
+"""Numbers that a stream whitens at a time, which is 16 MB for each thread."""
+_GOLDEN_RATIO = 0.6180339887498949
+"""Less 1. No number is further from a fraction, so its multiples keep step with no period."""
+
+
+def feed_for(rows: RowReader, whitening: Whitening, device: Any) -> Feed:
+    """Return the whitened samples: as one float32 copy if there is room, or else as a stream."""
+    stream = StreamFeed(rows, whitening)
+    if isinstance(rows, DaskReader):
+        chunks = rows.tasks(partial(_whitened, whitening), stream.length)
+        return DaskFeed(chunks, stream.n_components, stream.n_samples)
+    n_bytes = 4 * stream.n_components * stream.n_samples
+    if device is not None or rows.is_tensor:
+        if not rows.is_tensor:
+            backend.check_fits(
+                n_bytes, "The device's copy of x", "Drop device= to read x in blocks."
+            )
+        return DeviceFeed(stream.blocks(), device)
+    if backend.fits(n_bytes) if rows.in_memory else n_bytes <= backend.SMALL:
+        return MemoryFeed(stream.blocks())
+    return stream
+
+
+class MemoryFeed:
+    """Blocks of NumPy arrays, shared out among all cores."""
+
+    def __init__(self, blocks: Sequence[Array]) -> None:
+        self.blocks = [block for block in blocks if block.shape[1]]
+        self.n_components: int = len(blocks[0])
+        self.n_samples: int = sum(block.shape[1] for block in blocks)
+        self._shares: dict[int, list[list[Array]]] = {}
+
+    def sum(self, function: BlockFunction) -> Sums:
+        """Return the sum of `function` over all blocks."""
+        worth = self.n_components * self.n_samples // _WORTH_A_THREAD
+        if worth < 2:
+            return _sum_over(function, self.blocks)
+        with threads() as size:
+            return add_up(thread_map(partial(_sum_over, function), self._split(min(size, worth))))
+
+    def _split(self, count: int) -> list[list[Array]]:
+        """Deal whole blocks into `count` runs of nearly equal length."""
+        if count not in self._shares:
+            lengths = np.array([block.shape[1] for block in self.blocks])
+            owners = (np.cumsum(lengths) - lengths / 2) * count // self.n_samples
+            self._shares[count] = [
+                [self.blocks[i] for i in np.flatnonzero(owners == owner)]
+                for owner in np.unique(owners)
+            ]
+        return self._shares[count]
+
+    def subsample(self, n_samples: int) -> "MemoryFeed":
+        """Return scattered samples if their copy is small, and otherwise views of short runs."""
+        share = n_samples / self.n_samples
+        if share > _DENSE_SHARE and 4 * n_samples * self.n_components > _COPY_BYTES:
+            return MemoryFeed([head(block, share) for block in self.blocks])
+        parts = [_scattered_share(block, share) for block in self.blocks]
+        group = max(int(0.5 / share), 1)  # Into blocks of about half the length.
+        return MemoryFeed([np.hstack(parts[i : i + group]) for i in range(0, len(parts), group)])
+
+    def batches(self, length: int, most: int) -> list["MemoryFeed"]:
+        """Return copies of samples, dealt at random into feeds of about `length`."""
+        share = _held_share(self, length * most)
+        rows = np.vstack([_scattered_share(block, share).T for block in self.blocks])
+        return [MemoryFeed([rows[hand].T.copy()]) for hand in _dealt(len(rows), length)]
+
+
+class DeviceFeed:
+    """All samples as one block, so that a pass is a few large kernels and one synchronisation."""
+
+    def __init__(self, blocks: Iterable[Block], device: Any = None) -> None:
+        moved = [to_device(block, device) for block in blocks]
+        self._xp = namespace(moved[0])
+        self._block = moved[0] if len(moved) == 1 else self._xp.concat(moved, axis=1)
+        self.n_components, self.n_samples = self._block.shape
+
+    def sum(self, function: BlockFunction) -> Sums:
+        """Return `function` of the block, fetched in one transfer."""
+        sums = function(self._block)
+        flat = [self._xp.reshape(value, (-1,)) for value in sums.values()]
+        ends = np.cumsum([len(value) for value in flat])
+        parts = np.split(to_numpy(self._xp.concat(flat)), ends[:-1])
+        return {
+            name: part.reshape(sums[name].shape) for name, part in zip(sums, parts, strict=True)
+        }
+
+    def subsample(self, n_samples: int) -> "DeviceFeed":
+        """Return a copy of scattered samples."""
+        return self._taken(_scattered(self.n_samples, n_samples))
+
+    def batches(self, length: int, most: int) -> list["DeviceFeed"]:
+        """Return copies of samples, dealt at random into feeds of about `length`."""
+        chosen = _scattered(self.n_samples, min(length * most, self.n_samples))
+        return [self._taken(chosen[hand]) for hand in _dealt(len(chosen), length)]
+
+    def _taken(self, numbers: Array) -> "DeviceFeed":
+        model = self._xp.astype(self._block[0, :1], self._xp.int64)
+        return DeviceFeed([self._block[:, like(numbers, model)]])
+
+
+@dataclass(frozen=True, eq=False)
+class StreamFeed:
+    """Reads and whitens a `share` of the recording anew on each pass, and so holds no copy."""
+
+    rows: RowReader
+    whitening: Whitening
+    share: float = 1
+    counted: int = 0
+
+    @property
+    def n_components(self) -> int:
+        return len(self.whitening.matrix)
+
+    @property
+    def n_samples(self) -> int:
+        return self.counted or self.rows.n_samples - _stretches.count(self.whitening.skip)
+
+    @property
+    def length(self) -> int:
+        """Rows that make a block of the solver's size, unless they take too much room before."""
+        wanted = samples_per_block(self.n_components) * crowding() / self.share
+        n_channels = self.rows.n_channels
+        return max(int(min(wanted, _LARGEST_BLOCK / n_channels)), samples_per_block(n_channels))
+
+    def sum(self, function: BlockFunction) -> Sums:
+        """Return the sum of `function` over all blocks."""
+        return self.rows.sum(partial(self._visit, function), self.length)
+
+    def _visit(self, function: BlockFunction, rows: Any, start: int) -> Sums:
+        block = self.whitening.block(rows, start, self.share)
+        return function(block) if block.shape[1] else {}
+
+    def blocks(self) -> list[Any]:
+        """Return the blocks themselves."""
+        return self.sum(lambda block: {"blocks": [block]})["blocks"]
+
+    def subsample(self, n_samples: int) -> Feed:
+        """Return scattered samples, held in memory if they are few."""
+        share = self.share * n_samples / self.n_samples
+        if 4 * n_samples * self.n_components <= backend.SMALL:
+            return MemoryFeed(StreamFeed(self.rows, self.whitening, share).blocks())
+        counted = self.rows.count(self.whitening.skip, share)
+        return StreamFeed(self.rows, self.whitening, share, counted)
+
+    def batches(self, length: int, most: int) -> list[MemoryFeed]:
+        """Return scattered samples, held in memory and dealt into feeds of about `length`."""
+        share = self.share * _held_share(self, length * most)
+        return MemoryFeed(StreamFeed(self.rows, self.whitening, share).blocks()).batches(
+            length, most
+        )
+
+
+class DaskFeed:
+    """Whitened chunks that the workers keep. Those of a worker that dies are made again."""
+
+    def __init__(self, chunks: list[Any], n_components: int, n_samples: int) -> None:
+        import dask
+
+        self.n_components, self.n_samples = n_components, n_samples
+        # A cluster spills to disk what it cannot hold, but a local scheduler keeps it all.
+        on_cluster = hasattr(dask.base.get_scheduler(), "__self__")
+        keep = on_cluster or 4 * n_components * n_samples <= backend.SMALL
+        self._chunks = list(dask.persist(*chunks)) if keep else chunks
+
+    def sum(self, function: BlockFunction) -> Sums:
+        """Return the sum of `function` over all blocks."""
+        return computed(list(map(task_maker(partial(_sum_chunk, function)), self._chunks)))
+
+    def subsample(self, n_samples: int) -> "DaskFeed":
+        """Return scattered samples, which stay on the workers in chunks that repay a task."""
+        share = n_samples / self.n_samples
+        chunks = list(map(task_maker(partial(_subsampled, share)), self._chunks))
+        group = _WORTH_A_TASK * len(chunks) // (n_samples * self.n_components)
+        chunks = added_in_groups(chunks, group) if group > 1 else chunks
+        feed = DaskFeed(chunks, self.n_components, n_samples)
+        feed.n_samples = feed.sum(_count)["count"]
+        return feed
+
+    def batches(self, length: int, most: int) -> list[MemoryFeed]:
+        """Fetch scattered samples, since a step on a batch is quicker than a message."""
+        blocks = self.sum(partial(_fetched, _held_share(self, length * most)))["blocks"]
+        return MemoryFeed(blocks).batches(length, most)
+
+
+def _held_share(feed: Feed, n_samples: int) -> float:
+    """Return the share of a feed that makes `n_samples`, or as many as may be copied unasked."""
+    return min(n_samples, backend.SMALL // (4 * feed.n_components), feed.n_samples) / feed.n_samples
+
+
+def _dealt(n_samples: int, length: int) -> list[Array]:
+    """Return the samples' numbers in random hands of about `length`, the same at each call."""
+    shuffled = np.random.default_rng(0).permutation(n_samples)
+    return np.array_split(shuffled, max(round(n_samples / length), 1))
+
+
+def _scattered_share(block: Array, share: float) -> Array:
+    """Return a `share` of the block's samples, scattered over it."""
+    length = block.shape[1]
+    return block.take(_scattered(length, math.ceil(share * length)), axis=1) if share < 1 else block
+
+
+def _scattered(length: int, count: int) -> Array:
+    """Return one index from each of `count` equal stretches, in step with no period of the data."""
+    places = np.arange(count)
+    jitter = (places * places * _GOLDEN_RATIO) % 1
+    return np.minimum(((places + jitter) * (length / count)).astype(np.intp), length - 1)
+
+
+def _sum_over(function: BlockFunction, blocks: list[Array]) -> Sums:
+    with np.errstate():  # Which also restores the size of the buffer.
+        np.setbufsize(256)  # NumPy copies rows that are shorter than this when it broadcasts.
+        return add_up(map(function, blocks))
+
+
+def _whitened(whitening: Whitening, rows: Array, start: int) -> Sums:
+    block = whitening.block(rows, start)
+    return {"blocks": [block]} if block.size else {}
+
+
+def _sum_chunk(function: BlockFunction, chunk: Sums) -> Sums:
+    return add_up(map(function, chunk.get("blocks", [])))
+
+
+def _subsampled(share: float, chunk: Sums) -> Sums:
+    if not chunk:
+        return chunk
+    feed = MemoryFeed(chunk["blocks"])
+    return {"blocks": feed.subsample(int(np.ceil(share * feed.n_samples))).blocks}
+
+
+def _fetched(share: float, block: Array) -> Sums:
+    return {"blocks": [_scattered_share(block, share)]}
+
+
+def _count(block: Array) -> Sums:
+    return {"count": block.shape[1]}
