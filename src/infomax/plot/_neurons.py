@@ -11,8 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from .._core.checks import Array
 from .._core.errors import InputError
 from .._encoder import Encoder
-from ..noise import Counts
-from ..stimuli import Samples, as_stimulus
+from ..stimuli import as_stimulus
 from ._axes import BLUE, GREY, ORANGE, axes
 
 if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
@@ -57,8 +56,7 @@ def tuning(source: object, stimulus: object = None, *, ax: Axes | None = None) -
     if len(lines) > 1:
         for line, weights in zip(lines, encoder.matrix, strict=True):
             line.set(color=BLUE if weights.sum() >= 0 else ORANGE, linewidth=1, alpha=0.8)
-    counted = isinstance(encoder.noise, Counts)
-    unit = "spikes per unit of time" if counted else "units of the response"
+    unit = "spikes per unit of time" if encoder.noise.is_discrete else "units of the response"
     ax.set(xlabel=label, ylabel=f"Rate ({unit})", xlim=(low, high))
     if information := getattr(source, "information", None):
         ax.set_title(f"{information.bits:.3f} bits")
@@ -69,8 +67,7 @@ def _draws(stimulus: object, encoder: Encoder) -> Array:
     law = as_stimulus(stimulus)
     if law.dimension != encoder.n_inputs:
         raise InputError(f"The stimulus has {law.dimension} inputs, not {encoder.n_inputs}.")
-    few = isinstance(law, Samples) and len(law.values) <= _DRAWS
-    return law.values if isinstance(law, Samples) and few else law.sample(_DRAWS, rng=0)
+    return law.representatives(_DRAWS, rng=0)
 
 
 def _bulk(values: Array) -> tuple[float, float]:
@@ -122,7 +119,7 @@ def efficiency(result: "Efficiency", *, ax: Axes | None = None) -> Axes:
     if result.ratio is not None and result.interval is not None:
         low, high = result.interval
         title += f", {result.ratio:.0%} of capacity ({low:.0%} to {high:.0%})"
-    unit = "spikes" if isinstance(result.encoder.noise, Counts) else "units of the response"
+    unit = "spikes" if fitted.noise.is_discrete else "units of the response"
     ax.set(xlabel=name, ylabel=f"Mean response ({unit})", title=title)
     ax.legend(frameon=False)
     return ax
