@@ -54,6 +54,16 @@ class ResponseGrid:
         logs = self.log_likelihood(self.responses, rates[:, None], _LEAST_LOG)
         return ResponseTable(rates, np.exp(logs) * self.weights, logs)
 
+    def scores(self, rates: Array) -> Array:
+        """Return the derivative of a `table`'s log-density in the position; 0 without noise."""
+        noise, column = self.noise, rates[:, None]
+        sd = np.sqrt(noise.variance(column))
+        if noise.is_exponential_family:
+            return (self.responses - noise.mean(column)) / np.where(sd, sd, np.inf)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scores = noise.score(self.responses, column) / np.sqrt(noise.fisher(column))
+        return np.where(np.isfinite(scores) & (sd > 0), scores, 0)
+
     @cached_property
     def defect(self) -> float:
         """How far a row's probabilities are from summing to 1, as where a density has a kink."""

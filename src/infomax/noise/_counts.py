@@ -24,7 +24,7 @@ class Counts(Noise):
     log p(n | rate) = n × natural(rate) − log_partition(rate) + log_base(n).
     """
 
-    is_discrete = True
+    is_discrete = is_exponential_family = True
     is_additive = False
 
     if TYPE_CHECKING:  # Each model declares the field itself, after its own parameters.

@@ -24,7 +24,7 @@ class Gaussian(Noise):
 
     name = "gaussian"
     is_discrete = False
-    is_additive = True
+    is_additive = is_exponential_family = True
     skew = 0.0
     position_range = response_range = (-np.inf, np.inf)
     sd: Any = None

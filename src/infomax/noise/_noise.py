@@ -117,6 +117,18 @@ class Noise(Frozen):
         logs = self.log_likelihood(rates * sd + z * sd, rates * sd)
         return np.allclose(logs, -z * z / 2 - np.log(sd) - LOG_ROOT_2PI, rtol=0, atol=1e-9)
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def is_exponential_family(self) -> bool:
+        """Whether the score in the position is (response − mean) / deviation."""
+        rates = self._probe_rates
+        mean, sd = self.mean(rates), np.sqrt(self.variance(rates))
+        responses = mean + np.array([0, 1, 2])[:, None, None] * sd
+        if self.is_discrete:
+            responses = np.minimum(np.round(responses), self.response_range[1])
+        scores = self.score(responses, rates) / np.sqrt(self.fisher(rates))
+        return np.allclose(scores, (responses - mean) / sd, rtol=1e-6, atol=1e-6)
+
     @property
     def is_correlated(self) -> bool:
         """Whether neurons share some of their noise."""
@@ -186,7 +198,8 @@ class Noise(Frozen):
 
     def fisher(self, rate: Array) -> Array:
         """Return the Fisher information about the rate."""
-        return derivative(self.unstabilise, self.stabilise(rate)) ** -2
+        variance = derivative(self.unstabilise, self.stabilise(rate)) ** 2
+        return 1 / np.where(variance > 0, variance, TINY**0.5)  # Finite where noise vanishes.
 
     def score(self, response: Array, rate: Array) -> Array:
         """Return the derivative of `log_likelihood` in the rate."""

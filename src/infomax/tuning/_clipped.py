@@ -8,8 +8,11 @@ import numpy as np
 from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
+from .._core.numerics import HUGE
 from ._curve import Curve
 from ._function import as_curve
+
+_MOST_CROSSINGS = 100  # Of each limit. A periodic curve crosses it without end.
 
 
 def probe_drives(curve: Curve) -> Array:
@@ -22,6 +25,7 @@ def probe_drives(curve: Curve) -> Array:
 class Clipped(Curve):
     """`curve`, held at `low` where it would fall below and at `high` where it would rise above."""
 
+    is_clipped = True
     curve: Curve
     low: float = -np.inf
     high: float = np.inf
@@ -42,9 +46,9 @@ class Clipped(Curve):
         for limit, beyond in ((self.low, rates < self.low), (self.high, rates > self.high)):
 
             def distance(u: float, limit: float = limit) -> float:
-                return float(np.arcsinh(np.clip(self.curve(u) - limit, -1e300, 1e300)))
+                return float(np.arcsinh(np.clip(self.curve(u) - limit, -HUGE, HUGE)))
 
-            for i in np.flatnonzero(np.diff(beyond))[:100]:
+            for i in np.flatnonzero(np.diff(beyond))[:_MOST_CROSSINGS]:
                 found.append(brentq(distance, drives[i], drives[i + 1], xtol=1e-18, disp=False))
         return np.unique(found)
 

@@ -76,6 +76,16 @@ class Curve(Frozen):
         """Whether the curve is constant between its `breaks`."""
         return False
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the curve is known to be a straight line."""
+        return False
+
+    @property
+    def is_clipped(self) -> bool:
+        """Whether the curve is another one that is cut off at limits on the rate."""
+        return False
+
     def extended(self) -> "Curve":
         """Return a curve that can also be tried at drives for which this one is not defined."""
         return self

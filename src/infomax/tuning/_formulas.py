@@ -30,6 +30,7 @@ class Linear(Curve):
     """f(u) = u."""
 
     name = "linear"
+    is_linear = True
 
     def shape(self, u: Array, order: int) -> Array:
         return u if order == 0 else np.full_like(u, order == 1)
