@@ -1,12 +1,31 @@
-"""What samples show of their source: its white coordinates, memory and rounding."""
+"""What samples show of their source: its white coordinates, memory, rounding and entropy."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma, gammaln
 
 from .checks import Array
 
-_PROBES = 24
+_QUIET_LAGS = 5  # Politis and White's K: so many insignificant lags in a row end the memory.
+_LEAST_TIME = 0.1  # A series that alternates has a correlation time near 0, which would divide.
+_FEWEST_BLOCKS = 10  # For a bootstrap to draw from.
+_RUNS = 512  # A longer series is averaged in about so many runs, which costs one pass over it.
+_CHANCE = 12.0  # Over √runs: five deviations, √(6 / runs), of the sum over lags −1, 0 and 1.
+_SPARE_LAGS = 2  # Without them, what is too weak to be significant makes times 10% short.
+_ARRANGED = 0.2  # Correlation over this share of a series is order. Sorting gives a third.
+
+_PROBES = 24  # Of the smallest gaps, and as many again spread over the rest.
+_ON_LATTICE = 0.1  # In steps. A gap comes this near a multiple by chance one time in five.
+_STRAYS = 0.1  # The share of the gaps that may be off the lattice, as those beside a glitch are.
+_USUAL_PARTS = np.arange(1, 5)  # The steps in the smallest gap, unless values are very sparse.
+_PARTS_AT_ONCE = 256  # The coarsest grid is the likeliest, so finer ones wait their turn.
+
+NEIGHBOURS = np.array([3, 12])
+"""The ranks of a near neighbour and a far one. How their estimates differ shows the bias."""
+
+
+# White coordinates.
 
 
 class WhiteAxes(NamedTuple):
@@ -40,42 +59,136 @@ def principal_axes(covariance: Array, tol: float) -> tuple[Array, Array]:
     return variances[kept], axes[:, kept]
 
 
+# Memory, by the flat-top window of Politis and White (2004).
+
+
+def _autocorrelation(series: Array) -> Array:
+    """Return the correlations at lags 1, 2, … of a series that varies."""
+    centred = (series - series.mean()) / np.ptp(series)
+    size = 1 << (2 * len(series) - 1).bit_length()
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, size)) ** 2)[: len(series)]
+    return covariance[1:] / covariance[0]
+
+
+def _flat_top(correlation: Array, spare: int = 0) -> tuple[Array, Array]:
+    """Return lags and their weights: 1 up to `spare` past the last significant lag, then fading."""
+    count = len(correlation) + 1
+    quiet = np.abs(correlation[: count // 4 - 1]) < 2 * np.sqrt(np.log10(count) / count)
+    lasting = np.append(np.convolve(quiet, np.ones(_QUIET_LAGS), "valid") == _QUIET_LAGS, True)
+    lags = np.arange(1, min(2 * (int(np.argmax(lasting)) + spare), len(quiet)) + 1)
+    return lags, np.minimum(2 - 2 * lags / (len(lags) + 1), 1)
+
+
 def block_length(series: Array) -> int:
-    """Return a block length for this series, by the rule of Politis and White (2004)."""
-    count = len(series)
+    """Return the length of block for a bootstrap of the series' mean."""
     if not np.ptp(series):
         return 1
-    centred = (series - series.mean()) / np.ptp(series)
-    size = 1 << (2 * count).bit_length()
-    covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, size)) ** 2)[: count // 4]
-    correlation = covariance[1:] / covariance[0]
-    quiet = np.abs(correlation) < 2 * np.sqrt(np.log10(count) / count)
-    lasting = np.append(np.convolve(quiet, np.ones(5), "valid") == 5, True)
-    lags = np.arange(1, min(2 * int(np.argmax(lasting)), len(correlation)) + 1)
-    tapered = np.minimum(2 - 2 * lags / (len(lags) + 1), 1) * correlation[lags - 1]
-    reach = 2 * np.abs(lags @ tapered) / max(1 + 2 * tapered.sum(), 0.1)
+    count, correlation = len(series), _autocorrelation(series)
+    lags, window = _flat_top(correlation)
+    tapered = window * correlation[lags - 1]
+    reach = 2 * np.abs(lags @ tapered) / max(1 + 2 * tapered.sum(), _LEAST_TIME)
     # Their length minimises the variance's squared error; twice that suits an interval better.
-    return int(np.clip(2 * (1.5 * reach**2 * count) ** (1 / 3), 1, count // 10))
+    return int(np.clip(2 * (1.5 * reach**2 * count) ** (1 / 3), 1, count // _FEWEST_BLOCKS))
+
+
+def correlation_time(series: Array) -> float:
+    """Return how many successive values of a series are worth one independent draw.
+
+    It is the longest time among four events: a value is low, below the median, high, or extreme.
+    Those need no finite variance, and show a spread that drifts as well as a mean that does.
+    Values that are sorted, or grouped in a few long runs, were arranged so, and count in full.
+    """
+    size = max(len(series) // _RUNS, 1)
+    count = len(series) // size
+    x = series[: size * count].reshape(count, size)
+    low, middle, high = np.quantile(x[:, 0], [0.125, 0.5, 0.875])
+    longest = 1.0
+    for event in (x <= low, x <= middle, x >= high, (x <= low) | (x >= high)):
+        shares = np.count_nonzero(event, axis=1) / size
+        if not np.ptp(shares):
+            continue
+        within_runs = size * shares.var() / (shares.mean() * (1 - shares.mean()))
+        correlation = _autocorrelation(shares)
+        if within_runs * (1 + 2 * correlation[0]) <= 1 + _CHANCE / np.sqrt(count):
+            continue
+        if (correlation[: int(_ARRANGED * count)] > 0).all():
+            return 1.0
+        lags, window = _flat_top(correlation, _SPARE_LAGS)
+        between_runs = 1 + 2 * window @ correlation[lags - 1]
+        # Taking out the series' own mean lowers every correlation by about time / length.
+        between_runs /= 1 - (1 + 2 * window.sum()) / count
+        longest = max(longest, within_runs * between_runs)
+    return float(longest)
+
+
+# Rounding.
+
+
+def _fitting_steps(gaps: Array, counts: Array, parts: Array) -> Array:
+    """Return trial steps for each row of sorted gaps, with 0 for those that too few gaps fit.
+
+    The trials cut the smallest gap into each number of `parts`. One more is the fifth smallest
+    gap, since the smallest may come from a stray value.
+    """
+    last = counts[:, None] - 1
+    smallest = np.minimum(np.arange(_PROBES), last)
+    spread = (np.linspace(0, 1 - _STRAYS, _PROBES) * last).astype(int)
+    unit = gaps[:, :1]
+    probes = np.take_along_axis(gaps, np.hstack([smallest, spread]), axis=1) / unit
+    trials = np.hstack([probes[:, 4:5], np.ones_like(unit) / parts])[..., None]
+    probes = probes[:, None]
+    # Values printed or stored in float32 lie only near their lattice, so each trial is refitted:
+    # first to short gaps, whose multiples are sure, and then to longer ones.
+    short = np.maximum(np.append(1, parts), _USUAL_PARTS[-1])[:, None]
+    for reach in (short, 8 * short):
+        multiples = np.round(probes / trials)
+        multiples[multiples > reach] = 0
+        trials = (np.sum(multiples * probes, -1) / np.sum(multiples**2, -1))[..., None]
+    multiples = probes / trials
+    on_lattice = np.abs(multiples - np.maximum(np.round(multiples), 1)) < _ON_LATTICE
+    return np.where(on_lattice.mean(axis=-1) > 1 - _STRAYS, trials[..., 0] * unit, 0)
 
 
 def lattice_step(gaps: Array, counts: Array) -> Array:
-    """Return the step of which each row's sorted gaps are multiples, or 0 if there is none."""
-    last = counts[:, None] - 1
-    smallest = np.minimum(np.arange(_PROBES), last)
-    spread = (np.linspace(0, 0.9, _PROBES) * last).astype(int)
-    unit = gaps[:, :1]
-    probes = np.take_along_axis(gaps, np.hstack([smallest, spread]), axis=1) / unit
+    """Return the step of which nearly all of each row's gaps are multiples, or 0 if there is none.
 
-    # The smallest gap may come from a stray value, or span several steps where values are sparse.
-    trials = np.hstack([probes[:, 4:5], np.ones_like(unit) / [1, 2, 3, 4]])[..., None]
-    probes = probes[:, None]
-    for reach in (4, 32):  # Values printed or stored in float32 lie only near their lattice.
-        multiples = np.round(probes / trials)
-        multiples[multiples > reach] = 0
-        trials = np.sum(multiples * probes, -1, keepdims=True) / np.sum(
-            multiples**2, -1, keepdims=True
-        )
-    multiples = probes / trials
-    on_lattice = np.abs(multiples - np.maximum(np.round(multiples), 1)) < 0.1
-    best = np.max(trials[..., 0] * (on_lattice.mean(axis=-1) > 0.9), axis=1)
-    return best * unit[:, 0]
+    Each row starts with its `counts` gaps, in rising order.
+    """
+    return _fitting_steps(gaps, counts, _USUAL_PARTS).max(axis=1)
+
+
+def grid_step(values: Array, most_parts: int, tolerance: float) -> float | None:
+    """Return the step of the coarsest lattice that holds all these sorted, distinct values, if any.
+
+    The smallest gap spans at most `most_parts` steps, and no value is `tolerance` steps off.
+    """
+    gaps, offsets = np.diff(values), values - values[0]
+    for first in range(1, most_parts + 1, _PARTS_AT_ONCE):
+        parts = np.arange(first, min(first + _PARTS_AT_ONCE, most_parts + 1))
+        trials = _fitting_steps(np.sort(gaps)[None], np.array([len(gaps)]), parts)
+        for trial in trials[trials > 0]:
+            places = np.append(0, np.cumsum(np.round(gaps / trial)))
+            step = offsets @ places / (places @ places)
+            if np.abs(offsets / step - places).max() < tolerance:
+                return float(step)
+    return None
+
+
+# Entropy.
+
+
+def neighbour_surprisals(points: Array, count: int) -> Array | None:
+    """Estimate −log p at the first `count` points, or return None if points repeat.
+
+    There is a column for each of `NEIGHBOURS`, whose mean is Kozachenko and Leonenko's estimate of
+    the entropy, in nats. The points should be roughly white.
+    """
+    from scipy.spatial import KDTree
+
+    distances = KDTree(points).query(points[:count], NEIGHBOURS + 1)[0]
+    if not distances.all():
+        return None
+    dimension = points.shape[1]
+    log_unit_ball = dimension / 2 * np.log(np.pi) - gammaln(dimension / 2 + 1)
+    log_shares = digamma(NEIGHBOURS) - digamma(len(points))
+    return log_unit_ball + dimension * np.log(distances) - log_shares

@@ -7,8 +7,10 @@ import numpy as np
 
 from .._core.checks import Array, canonical
 from .._core.errors import InputError
+from .._core.statistics import grid_step
 from ..noise import MODELS, Binomial, Counts, Gaussian, NegativeBinomial, Noise, Poisson, as_noise
 
+_OFF_STEP = 0.05  # In spikes. Rates are often written to a few digits.
 _NOT_COUNTS = 0.05  # The log-likelihood per trial by which Gaussian noise must beat all counts.
 _EVIDENCE = 4.0  # The log-likelihood by which a second parameter must beat Poisson counts.
 
@@ -43,13 +45,11 @@ def count_step(responses: Array) -> float:
     values = np.union1d(responses, 0)
     if values[0] < 0 or len(values) > len(responses) / 2 or (len(values) == 3 and responses.all()):
         return 1.0
-    gaps = np.diff(values)
-    multiples = np.append(0, np.cumsum(np.round(gaps / gaps.min())))
-    step = float(values @ multiples / (multiples @ multiples))
+    if len(values) < 2 or not (step := grid_step(values, 1, _OFF_STEP)):
+        return 1.0
     rounded = step < 1.01 and abs(np.log10(step) - np.round(np.log10(step))) < 1e-3
-    # Rates are often written to a few digits. Fine steps far from zero are a converter's.
-    on_steps = np.abs(values / step - multiples).max() < 0.05
-    return step if on_steps and not rounded and (step > 1 or responses.min() < 3 * step) else 1.0
+    # Fine steps far from zero are a converter's.
+    return step if not rounded and (step > 1 or responses.min() < 3 * step) else 1.0
 
 
 def _uncountable(responses: Array) -> Array:

@@ -9,7 +9,8 @@ from ._densities import Piecewise
 _BIN = 3.0  # A bin holds about this many times the root of the count that lies beyond it.
 _EVIDENCE = 9.0  # The log-likelihood ratio that splits a bin, rarely reached by chance.
 _GAP = 10.0  # So many times its neighbours' spacing, a lone spacing is a gap between clusters.
-_MOST_BINS = 50_000
+_MOST_BINS = 50_000  # Each is a panel of the quadrature, so this bounds its time.
+_LEAST_SPACING = 1e-3  # Of the mean: one near tie must not count as a cluster.
 
 
 def histogram(values: Array, counts: Array) -> Piecewise:
@@ -77,7 +78,9 @@ def _cuts(x: Array, start: Array, stop: Array) -> Array:
 
         # Clusters, by Moran's test of the spacings: cut out the widest.
         spacing = (x[rank + 1] - x[rank]) * size / width
-        excess = -np.add.reduceat(np.log(np.maximum(spacing, 1e-3)) + np.euler_gamma, begins)
+        logs = np.log(np.maximum(spacing, _LEAST_SPACING))
+        excess = -np.add.reduceat(logs + np.euler_gamma, begins)
+        # The excess has a deviation of 0.8 √size by chance, and a long tail in a small bin.
         clustered = excess > 3 * np.sqrt(size[begins]) + 3
         widest = spacing > np.maximum.reduceat(spacing, begins)[own] / np.e
         gaps = rank[clustered[own] & widest]

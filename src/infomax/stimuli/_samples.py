@@ -7,12 +7,18 @@ import numpy as np
 
 from .._core.checks import Array, Seed
 from .._core.errors import InputError
+from .._core.statistics import correlation_time, grid_step
 from ._histogram import histogram
-from ._patterns import correlation_time, grid_step
 from ._stimulus import Discrete, Stimulus, WeightedParts, as_rows
 
-_TIED_SHARE = 0.9
-_FEWEST = 20  # For a density.
+_TIED_SHARE = 0.9  # By Good and Turing's rule, values not yet seen then hold under a tenth.
+_FEWEST = 20  # For a density. A histogram of fewer would have two bins.
+_FEWEST_ON_GRID = 10  # Fewer distinct values would lie on some fine grid by chance.
+_MOST_STEPS = 1 << 17  # Of a grid: enough for 16-bit data, with a bit to spare.
+_OFF_GRID = 0.02  # In steps. Single precision moves a value on the finest grid by up to 0.008.
+_UNSEEN_PER_SINGLE = 3  # Values allowed for each that was seen once. More only loosen a ceiling.
+_AROUND = 10  # The distinct values on each side that show how often one may repeat by rounding.
+_ATOM_RATIO = 3  # A value that repeats so many times as often as those has its own probability.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +94,11 @@ class Samples(Stimulus):
         """The spacing of an even grid that the samples lie on, if the rule read a density."""
         if self.discrete is not None or self.dimension > 1 or self.is_discrete:
             return None
-        return grid_step(self._tally[0])
+        values = self._tally[0]
+        if not _FEWEST_ON_GRID <= len(values) <= _MOST_STEPS:
+            return None
+        finest = (values[-1] - values[0]) / _MOST_STEPS
+        return grid_step(values, int(np.diff(values).min() / finest + _OFF_GRID), _OFF_GRID)
 
     def rounded(self, step: float) -> Discrete:
         """Return `estimate`, rounded to a grid from the least sample to the greatest."""
@@ -101,7 +111,7 @@ class Samples(Stimulus):
     def n_unseen(self) -> int:
         """How many more values a discrete stimulus may have, going by those seen only once."""
         listed = self.discrete or len(self._tally[1]) <= 2 or len(self.values) < _FEWEST
-        return 0 if listed else 3 * self.n_unrepeated
+        return 0 if listed else _UNSEEN_PER_SINGLE * self.n_unrepeated
 
     @cached_property
     def correlation_time(self) -> float:
@@ -113,11 +123,13 @@ class Samples(Stimulus):
         """Mark the distinct values that repeat too often for rounding or chance to explain."""
         counts = self._tally[1]
         atom = np.zeros(len(counts), bool)
-        candidates = np.flatnonzero(counts >= 4)
+        candidates = np.flatnonzero(counts > _ATOM_RATIO)
         if self.discrete is None and len(candidates):
-            around = candidates[:, None] + np.r_[-10:0, 1:11]
-            neighbours = np.pad(counts, 10, constant_values=1)[around + 10]
-            chance = 3 * np.sort(neighbours)[:, -5] + np.log10(len(self.values)) - 2
+            around = candidates[:, None] + np.r_[-_AROUND:0, 1 : _AROUND + 1]
+            neighbours = np.pad(counts, _AROUND, constant_values=1)[around + _AROUND]
+            # Their upper quartile ignores a few other atoms. More samples have longer chance ties.
+            usual = np.sort(neighbours)[:, -_AROUND // 2]
+            chance = _ATOM_RATIO * usual + np.log10(len(self.values) / 100)
             atom[candidates] = counts[candidates] > chance
         # One value alone has no density.
         return atom if np.count_nonzero(~atom) > 1 else np.ones_like(atom)
@@ -142,12 +154,12 @@ class Samples(Stimulus):
     def reading(self) -> str:
         """A sentence that says which reading is taken, and how to take the other."""
         counts = self._tally[1]
-        kind = f"a discrete stimulus of {len(counts):,} value{'s' * (len(counts) > 1)}"
+        kind = f"a discrete stimulus of {_counted(len(counts), 'value')}"
         if not self.is_discrete:
             kind = "draws from a density"
             if self.dimension == 1 and (atoms := counts[self._is_atom]).size:
-                kind += f", with {atoms.sum() / counts.sum():.1%} on {len(atoms):,} repeated value"
-                kind += "s" * (len(atoms) > 1)
+                share = atoms.sum() / counts.sum()
+                kind += f", with {share:.1%} on {_counted(len(atoms), 'repeated value')}"
         other = f"im.stimuli.Samples(x, discrete={not self.is_discrete}) overrides that"
         why = f"; {other}" if self.discrete is None else ", as asked"
         sentence = f"The {len(self.values):,} samples were read as {kind}{why}."
@@ -210,3 +222,7 @@ class Samples(Stimulus):
 
     def ppf(self, q: Array) -> Array:
         return self.empirical.ppf(q)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -9,14 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma
 
 from ..._channel.drives import Draws, Drives, draw
 from ..._core.checks import Array
 from ..._core.mixture import fit_mixture
 from ..._core.numerics import PRODUCTS_PER_EVALUATION, blocks, normalise
 from ..._core.quadrature import hermite_rule
-from ..._core.statistics import whiten
+from ..._core.statistics import neighbour_surprisals, whiten
 from ..._encoder import Encoder
 from ..driver import BUDGET, ROUGH, Estimate, Goal, Method, mean_and_margin
 from .trials import (
@@ -40,6 +39,8 @@ _PILOT = 200  # Trials that show whether the samples resolve the responses.
 _UNRESOLVED = 1.0  # A gap, in nats, that shows most responses to have no other sample near them.
 _MOST_REPEATS = 16  # Of one sample among the trials, by when the samples' own scatter dominates.
 _COMPARED = 1000  # Responses from each side of the two-sample test.
+_FEWEST_FOR_MISFIT = 50  # Samples. With fewer, the 12th neighbour is a quarter of them away.
+_MOST_BIAS = 0.2  # In nats. Samples along a curve give log 4, and a density far less.
 _MOST_TERMS = 4e7  # Candidates × terms of their scores, for InfoNCE: 160 MB.
 _MOST_CORRELATED = 48  # Neurons. Beyond this, InfoNCE is better served by more candidates.
 
@@ -292,19 +293,14 @@ class _Study:
 
 def _misfit(white: Array, log_model: Array) -> Bound | None:
     """Estimate KL(p ‖ q) from nearest neighbours, or return None if p seems to have no density."""
-    from scipy.spatial import KDTree
-
-    count, size, ranks = *white.shape, np.array([3, 12])
-    if count < 50 or not size:
+    if len(white) < _FEWEST_FOR_MISFIT or not white.shape[1]:
         return None
-    distance = KDTree(white).query(white[: len(log_model)], ranks + 1)[0]
-    if not distance.all():
+    if (surprisals := neighbour_surprisals(white, len(log_model))) is None:
         return None
-    ball = (2, np.pi)[size - 1] * distance**size
-    near, far = (digamma(ranks) - digamma(count) - np.log(ball) - log_model[:, None]).T
+    near, far = -surprisals.T - log_model
     # The bias doubles from the 3rd neighbour to the 12th. On a curve it grows far faster.
     bias = float(np.mean(near - far))
-    if abs(bias) > 0.2:
+    if abs(bias) > _MOST_BIAS:
         return None
     mean, margin = mean_and_margin(near)
     return Bound(max(mean + bias, 0), margin + abs(bias))
