@@ -7,8 +7,10 @@ import pytest
 from scipy import integrate, signal, stats
 
 import infomax as im
+from infomax._measure.reduction import Reduction
 from infomax.stimuli import Gaussian, Independent
 from infomax.tuning import Polynomial
+from tests import custom
 from tests.reference.information import CASES
 
 LN2 = np.log(2)
@@ -249,6 +251,8 @@ def test_units_do_not_matter(unit, method):
     ("encoder", "stimulus", "options", "message"),
     [
         (im.Encoder(1, noise="poisson"), NORMAL, {}, "Poisson"),
+        (im.Encoder(1, noise=custom.ShotNoise()), NORMAL, {}, "fixed size.*ShotNoise"),
+        (im.Encoder(1, noise=custom.LogisticNoise()), NORMAL, {}, "Gaussian.*LogisticNoise"),
         (im.Encoder(1, noise=0.1, input_noise=0.1), NORMAL, {}, "input or drive"),
         (im.Encoder(1, noise=0), NORMAL, {}, "level of 0"),
         (im.Encoder(0, noise=0.1), NORMAL, {}, "density"),
@@ -269,6 +273,34 @@ def test_bounds_hold_where_an_own_function_jumps_or_is_rarely_flat(curve):
     pair = im.Encoder(np.eye(2), curve, noise=3e-3)
     info = im.information(pair, stats.norm([0, 0]), method="small-noise")
     assert info.lower <= truth <= info.upper
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 2)])
+def test_a_users_own_gaussian_noise_is_gaussian(shape, method):
+    weights, stimulus = np.random.default_rng(0).normal(size=shape), stats.norm([0] * shape[1], 0.2)
+    own, built_in = (
+        quietly(im.Encoder(weights, noise=noise), stimulus, method)[0]
+        for noise in (custom.OwnGaussian(1e-3), 1e-3)
+    )
+    assert own.terms == pytest.approx(built_in.terms)
+    assert (own.lower, own.upper) == pytest.approx((built_in.lower, built_in.upper))
+
+
+def test_a_mixture_of_far_clusters_adds_the_entropy_of_their_shares():
+    stimulus = im.stimuli.Mixture([Gaussian([0, 0]), Gaussian([30, 0])], [1, 9])
+    exact = np.log2(1 + 1e6) + stats.entropy([1, 9], base=2)
+    info = im.information(im.Encoder(np.eye(2), "linear", noise=1e-3), stimulus, method=METHODS[0])
+    assert info.lower <= exact <= info.upper < info.lower + 2e-3
+
+
+def test_the_bounds_allow_for_the_error_of_the_reduction(monkeypatch):
+    monkeypatch.setattr(
+        "infomax._measure.expansions.model.reduce", lambda *model: Reduction(*model[:2], LN2 / 4)
+    )
+    info = im.information(im.Encoder(1, noise=1e-5), NARROW, method="small-noise")
+    assert (info.bits - info.lower, info.upper - info.bits) == pytest.approx((0.25, 0.25))
+    assert info.error == pytest.approx(0.25, abs=1e-5)
 
 
 def test_a_function_in_single_precision_has_a_slope():

@@ -1,8 +1,8 @@
 """The approximations of S. Marzen's note: small noise, its B² term, and a peaked stimulus.
 
-`_reduction` keeps the directions that the neurons see, and `_layer` averages over them.
-`_geometry`, `_folding`, `_noise` and `_peak` give the terms, and `_verdict` says how far to trust
-them. Amounts are in nats.
+`model` keeps the directions that the neurons see, and averages over them. `geometry` gives the
+leading order at each point, and `corrections` the terms beyond it. `api` sums them, and says how
+far to trust the sum. Amounts are in nats.
 """
 
 from .api import approximate

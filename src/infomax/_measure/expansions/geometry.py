@@ -1,24 +1,32 @@
 """The surface that the rates trace out as the stimulus varies, measured in noise deviations.
 
 With F = diag f′(u) and the noise's precision Q, its metric is G = Aᵀ F Q F A. Every formula here
-holds for any number of neurons, and for a square A reduces to a sum over single neurons.
+holds for any number of neurons, and for a square A reduces to a sum over single neurons. Where a
+curve turns, the surface folds onto itself, and several stimuli give the same rates.
 """
 
+import itertools
+import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from ..._core.checks import Array
+from ..._core.numerics import TINY
 from ..._encoder import Encoder
-from ...noise import Gaussian
+from ...tuning import Curve
 
 _FLATTEST = 1e-50  # Keeps 1 / f′⁴ finite where a curve has saturated.
+_ROUNDING = 1e-13  # A rate that moves by a smaller share of itself has no direction: 500 ulp.
+_SAME_RATE = 1e-9  # Twins are found by a root search, whose error the other curves magnify.
+_MOST_COMBINATIONS = 64  # Of monotone pieces. Each costs one more pass over all the points.
 
 
 def whitener(encoder: Encoder) -> Array:
     """Return W for which W n has independent noise of unit size."""
-    assert isinstance(encoder.noise, Gaussian)
-    return encoder.noise.whiten(np.eye(encoder.n_neurons)).T
+    whiten, count = encoder.noise.whiten, encoder.n_neurons
+    return (whiten(np.eye(count)) - whiten(np.zeros(count))).T
 
 
 def log_slopes(encoder: Encoder, drives: Array) -> Array:
@@ -53,7 +61,7 @@ class Surface:
         logs = log_slopes(self.encoder, self.drives)
         if self.square:
             return logs.sum(axis=1) + np.linalg.slogdet(self.whitener @ self.weights)[1]
-        steepest = np.maximum(logs.max(axis=1, keepdims=True), -1e300)
+        steepest = np.maximum(logs.max(axis=1, keepdims=True), -1 / TINY)
         slopes = np.copysign(np.exp(logs - steepest), self.slopes)
         sides = np.diagonal(np.linalg.qr(self._jacobian(slopes), mode="r"), axis1=1, axis2=2)
         with np.errstate(divide="ignore"):
@@ -119,3 +127,83 @@ class Surface:
             hessian = normal[0] * spread[0] - crossed * crossed.T
         third = leverage * self.encoder.activate(self.drives, 3)[0] @ np.diag(moments) / 2
         return leverage * bends @ shift, third, bends @ (hessian * moments) @ bends / 2
+
+
+def _roots(function: Callable[[Array], Array], low: Array, high: Array, target: Array) -> Array:
+    """Return where `function` meets `target` within each bracket, or NaN where it does not."""
+    from scipy.optimize.elementwise import find_root
+
+    with np.errstate(all="ignore"):
+        found = find_root(lambda u, z: function(u) - z, (low, high), args=(target,), maxiter=200)
+    return np.where(found.status == -1, np.nan, found.x)
+
+
+def monotone_pieces(curve: Curve, drives: Array) -> Array:
+    """Return the ends of the stretches over which `curve` is monotone, across these drives."""
+    low, high = drives.min(), drives.max()
+    turns = curve.turns
+    if turns is None:
+        grid = np.union1d(np.quantile(drives, np.linspace(0, 1, 1000)), np.linspace(low, high, 500))
+        rates = curve(grid)
+        rises = np.diff(rates)
+        moving = np.flatnonzero(np.abs(rises) > _ROUNDING * np.abs(rates[1:]))
+        flips = np.flatnonzero(np.diff(np.sign(rises[moving])))
+        before, after = grid[moving[flips]], grid[moving[flips + 1] + 1]
+        turns = _roots(curve.derivative, before, after, np.zeros(len(flips)))
+        turns = np.sort(np.where(np.isnan(turns), (before + after) / 2, turns))
+    return np.concatenate([[low], turns[(turns > low) & (turns < high)], [high]])
+
+
+class Folding:
+    """The entropy of the stimulus given the rates, point by point.
+
+    The rates of `basis`, as many neurons as there are inputs, leave one candidate for each choice
+    of their monotone `pieces`. Past 64 choices, each neuron is changed alone, which is exact only
+    for independent drives.
+    """
+
+    def __init__(
+        self, encoder: Encoder, logpdf: Callable[[Array], Array], pieces: list[Array], basis: Array
+    ) -> None:
+        self.encoder, self.logpdf, self.pieces, self.basis = encoder, logpdf, pieces, basis
+        counts = [len(pieces[i]) - 1 for i in basis]
+        if math.prod(counts) <= max(_MOST_COMBINATIONS, *counts):
+            self.groups = [np.array(list(itertools.product(*map(range, counts))))]
+        else:
+            alone = np.eye(len(counts), dtype=int)
+            self.groups = [np.outer(range(n), row) for n, row in zip(counts, alone, strict=True)]
+
+    def _twins(self, neuron: int, drive: Array) -> Array:
+        """Return the drive, then those of the same rate in each other piece, one piece to a row."""
+        curve, ends = self.encoder.curves[neuron], self.pieces[neuron]
+        own = np.searchsorted(ends[1:-1], drive)
+        others = (own + np.arange(1, len(ends) - 1)[:, None]) % (len(ends) - 1)
+        return np.vstack([drive, _roots(curve, ends[others], ends[others + 1], curve(drive))])
+
+    def __call__(self, x: Array) -> Array:
+        encoder = self.encoder
+        drives = encoder.drive(x)
+        rates, inverse = encoder.activate(drives), np.linalg.inv(encoder.matrix[self.basis])
+        twins = [self._twins(neuron, drives[:, neuron]) for neuron in self.basis]
+        with np.errstate(invalid="ignore"):
+            own = self.logpdf(x) - Surface(encoder, drives).log_volume
+
+        def relative_density(choice: Array) -> Array:
+            """Return the log-density of the rates by way of this candidate, less that by x."""
+            chosen = np.column_stack([twin[k] for twin, k in zip(twins, choice, strict=True)])
+            real = np.isfinite(chosen).all(axis=1) & np.isfinite(own)
+            other = (chosen[real] - encoder.bias[self.basis]) @ inverse.T
+            logs = np.full(len(x), -np.inf)
+            if real.any():
+                moved = encoder.drive(other)
+                with np.errstate(invalid="ignore"):
+                    logs[real] = self.logpdf(other) - Surface(encoder, moved).log_volume - own[real]
+                apart = ~np.isclose(encoder.activate(moved), rates[real], rtol=_SAME_RATE, atol=0)
+                apart[:, self.basis] = False
+                logs[np.flatnonzero(real)[apart.any(axis=1)]] = -np.inf
+            return np.where(np.isfinite(logs), logs, -np.inf)
+
+        total = np.zeros(len(x))
+        for group in self.groups:
+            total += np.logaddexp.reduce([np.zeros(len(x)), *map(relative_density, group[1:])])
+        return total
