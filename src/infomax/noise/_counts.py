@@ -82,6 +82,10 @@ class Counts(Noise):
     def fisher(self, rate: Array) -> Array:
         return self.window**2 / np.maximum(self.variance(rate), TINY**0.5)
 
+    def divergence(self, rate: Array, other: Array) -> Array:
+        mean = self.mean(rate)  # The difference is linear in the count.
+        return self.log_likelihood(mean, rate) - self.log_likelihood(mean, other)
+
     def rate_for(self, response: Array) -> Array:
         return response / self.window
 

@@ -201,6 +201,10 @@ class Noise(Frozen):
         variance = derivative(self.unstabilise, self.stabilise(rate)) ** 2
         return 1 / np.where(variance > 0, variance, TINY**0.5)  # Finite where noise vanishes.
 
+    def divergence(self, rate: Array, other: Array) -> Array:
+        """Return KL(p(n | rate) ‖ p(n | other)), at least to second order in their distance."""
+        return (self.stabilise(rate) - self.stabilise(other)) ** 2 / 2
+
     def score(self, response: Array, rate: Array) -> Array:
         """Return the derivative of `log_likelihood` in the rate."""
         step = 1e-4 / np.sqrt(self.fisher(rate))  # Truncation and rounding are then both near 1e-9.

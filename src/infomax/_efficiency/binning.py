@@ -7,7 +7,8 @@ from .._core import checks
 from .._core.checks import Array
 from .._core.errors import DataWarning, InputError, warn
 
-_MOST_ENTRIES = 500_000_000
+_MOST_ENTRIES = 500_000_000  # In all the windows: 4 GB.
+_MISTAKEN_UNIT = 100  # So many spikes, all within 1 / so much of the stimulus, suggest s for ms.
 _ROUNDING = 1e-6  # In bins: 0.3 / 0.1 must count as 3.
 
 
@@ -95,7 +96,7 @@ def _counts(
         raise InputError(message)
     if outside > len(spikes) / 2:
         warn(message, DataWarning)
-    if len(spikes) > 100 and not outside and spikes.max() < duration / 100:
+    if len(spikes) > _MISTAKEN_UNIT and not outside and spikes.max() < duration / _MISTAKEN_UNIT:
         warn(
             f"Every spike falls in the first {spikes.max():g} of a stimulus that lasts "
             f"{duration:g}; check that all times have the same unit.",
