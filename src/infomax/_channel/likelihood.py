@@ -50,7 +50,6 @@ class NodeLikelihood:
         nodes: The nodes, with points that give the same rates pooled. Without input noise, that
             pools their stimuli too.
         column: Where each of the original points went.
-        defect: The summed `ResponseGrid.defect` of the neurons whose responses have been listed.
     """
 
     def __init__(self, encoder: Encoder, nodes: Nodes, order: int) -> None:
@@ -81,16 +80,23 @@ class NodeLikelihood:
         """Turn likelihoods with a column for each pooled point into one for each stimulus."""
         return self.unpooled(self.nodes.at_stimuli(likelihood))
 
+    @cached_property
     def mean_rate(self) -> float:
-        """Return the mean of the neurons' summed rates."""
+        """The mean of the neurons' summed rates."""
         sd, nodes = self._encoder.drive_noise, self.nodes
         offsets, shares = normal_grid(6, 97) if sd.any() else normal_grid(0, 1)
         sums = [self._encoder.clipped_rate(nodes.points + z * sd).sum(axis=1) for z in offsets]
         return float(shares @ sums @ nodes.point_weights)
 
     @property
-    def defect(self) -> float:
+    def table_error(self) -> float:
+        """The summed `ResponseGrid.defect` of the neurons whose responses have been listed."""
         return sum(neuron.outcomes.grid.defect for neuron in self._neurons)
+
+    @property
+    def simulation_error(self) -> float:
+        """The part of `table_error` that simulated responses have too."""
+        return self.table_error if self._encoder.drive_noise.any() else 0.0
 
     # Summing.
 
@@ -106,15 +112,18 @@ class NodeLikelihood:
             return self.pattern_cost
         return 2 * len(self.nodes.points) / PRODUCTS_PER_EVALUATION
 
-    def count_patterns(self, most: float) -> float:
-        """Return the number of patterns of responses, or infinity if over `most` or too large."""
+    def count_patterns(self, most: float, tol: float) -> float:
+        """Return the number of patterns of responses.
+
+        It is infinite if over `most`, if memory cannot hold them, or if `table_error` passes `tol`.
+        """
         most = min(most, _MOST_PATTERNS)
         # All but a few neurons have at least two outcomes.
         if self._encoder.n_neurons > np.log2(max(most, 1)) + 4 or not self._list_outcomes(most):
             return math.inf
         sizes = [len(neuron.outcomes) for neuron in self._neurons]
         fits = Patterns.rows_needed(sizes) * len(self.nodes.points) <= MOST_NUMBERS
-        return math.prod(sizes) if fits else math.inf
+        return math.prod(sizes) if fits and self.table_error <= tol else math.inf
 
     def patterns(self) -> Patterns:
         """Return every pattern's probability at the pooled points, once they have been counted."""

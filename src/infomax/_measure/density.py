@@ -19,7 +19,7 @@ from .neuron.axis import ResponseAxis
 from .neuron.drive import drive_of
 from .neuron.information import Neuron
 from .neuron.rates import Atoms, Rates
-from .neuron.response import Response
+from .neuron.response import Response, rule_without_position
 
 _TAIL = 1e-7  # What the grid leaves out at each end.
 _MOST_COUNTS = 20_000  # In the grid: more than any picture can show.
@@ -103,14 +103,14 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
 def _evaluate(response: Response, values: Array) -> Array:
     axis = response.axis
     low, high = axis.noise.response_range
+    possible = (low <= values) & (values <= high)
     if axis.noise.is_discrete:
-        possible = (low <= values) & (values <= high) & (values == np.round(values))
-    else:  # Responses pass the means' range only where that ends at a finite position.
-        possible = ((values > low) | np.isfinite(axis.ends[0])) & (
-            (values < high) | np.isfinite(axis.ends[1])
-        )
-    density, at = np.zeros(values.shape), axis.locate(values[possible])
-    density[possible] = response.density(at) / axis.spacing(at)
+        possible &= values == np.round(values)
+    placed = possible & axis.has_position(values)
+    density, at = np.zeros(values.shape), axis.locate(values[placed])
+    density[placed] = response.density(at) / axis.spacing(at)
+    if (others := possible & ~placed).any():
+        density[others] = response.sums_without_position(values[others])[0][0]
     return density
 
 
@@ -129,7 +129,10 @@ def _grid(response: Response) -> Array:
     kept = panels.take(order[_central((density @ WEIGHTS * panels.width)[order])])
     grid = axis.response(np.linspace(kept.low, kept.high, 33))
     if not counts:
-        return np.unique(grid)
+        # Where responses pass the range of means, the grid goes on for as far as they matter.
+        beyond, weights = rule_without_position(response, np.empty(0))
+        mass = response.sums_without_position(beyond)[0][0] * weights if len(beyond) else weights
+        return np.union1d(grid, beyond[mass > _TAIL])
     if np.ptp(grid) < _MOST_COUNTS:
         return np.arange(np.floor(grid.min()), np.round(grid.max()) + 1)
     return np.unique(np.round(grid))

@@ -20,6 +20,7 @@ from .driver import BUDGET
 from .quadrature import ORDER
 
 _BUDGET = BUDGET / 6  # A curve needs fewer digits than a single number does.
+_TABLE_ERROR = 1e-5  # A sum reports no error, so one that would be off by more is not taken.
 _VALUES_AT_ONCE = 128  # Work grows as their square where they share no responses.
 _FISHER_TRIALS = (200, 4000)  # The fewest and the most responses to simulate for each value.
 _SPECIFIC_TRIALS = (200, 20_000)
@@ -50,7 +51,7 @@ def _too_fine() -> InputError:
 
 def _can_sum(likelihood: NodeLikelihood) -> bool:
     """Return whether the patterns of responses are few enough to sum over, and not to simulate."""
-    if likelihood.count_patterns(_BUDGET / likelihood.pattern_cost) < math.inf:
+    if likelihood.count_patterns(_BUDGET / likelihood.pattern_cost, _TABLE_ERROR) < math.inf:
         return True
     if not likelihood.can_simulate:
         raise _too_fine()
@@ -87,7 +88,7 @@ def _fisher(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
     slope = encoder.activate(drive, 1) * weights
     if noise.is_correlated:
         return np.sum(noise.whiten(slope) ** 2, axis=1)
-    each = (slope * np.sqrt(noise.fisher(encoder.clipped_rate(drive)))) ** 2
+    each = (slope * np.sqrt(noise.mean_squared_score(encoder.clipped_rate(drive)))) ** 2
     for i in np.flatnonzero(encoder.drive_noise).tolist():  # It is a neuron's own input noise.
         sd = encoder.drive_noise[i]
         alone = Encoder(1.0, encoder.curves[i], noise=noise.neuron(i), input_noise=sd)
@@ -215,4 +216,5 @@ def _specific(
     for rows, ratio in likelihood.simulate(columns, rng):
         values[rows] = lowered(likelihood.at_stimuli(ratio))
     each = values.reshape(count, trials)
-    return each.mean(axis=1), 2 * each.std(axis=1, ddof=1) / np.sqrt(trials)
+    error = 2 * each.std(axis=1, ddof=1) / np.sqrt(trials)
+    return each.mean(axis=1), error + likelihood.simulation_error

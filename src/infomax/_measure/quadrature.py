@@ -30,6 +30,7 @@ ORDER = 6
 _FINER_ORDER = 8
 _SUMMING_ERROR = 2e-7  # Twice that of the rule for responses.
 _PANEL_ERROR = 2e-5  # Allowed for a first try, before a second shows its error.
+_SIMULATION_ERROR = 0.005 * LN2  # By default. A few thousand trials reach it.
 _FEWEST_TRIALS, _FIRST_TRIALS, _MOST_AT_ONCE = 1000, 4000, 1e6
 _UNSEEN_NATS = 10  # An outcome that N trials miss has a chance under 3 / N, and tells a few nats.
 _REPEATS = 8  # Of a set of Sobol points. Student's t for 7 degrees is within 40% of the normal's.
@@ -44,9 +45,11 @@ class Rule(NamedTuple):
     drive: Array
     error: float
 
-    def estimate(self, value: float, error: float, each: Divergences) -> Estimate:
+    def estimate(
+        self, value: float, error: float, table_error: float, each: Divergences
+    ) -> Estimate:
         """Return the estimate for a sum or a simulation that has this `error` of its own."""
-        bias, rate = self.error + self.likelihood.defect, self.likelihood.mean_rate()
+        bias, rate = self.error + table_error, self.likelihood.mean_rate
         ends = value - error - bias, value + error + bias
         return Estimate(value, *ends, "quadrature", 2 * bias, divergences=each, mean_rate=rate)
 
@@ -84,7 +87,7 @@ class Summation(Method):
         if not (rule := next(self._rules, None)):
             return math.inf
         self._rule, each = rule, rule.likelihood.divergence_cost
-        return each * rule.likelihood.count_patterns(allowed / each)
+        return each * rule.likelihood.count_patterns(allowed / each, _SIMULATION_ERROR)
 
     def refine(self, evaluations: float) -> Estimate:
         rule, likelihood = self._rule, self._rule.likelihood
@@ -94,7 +97,10 @@ class Summation(Method):
             rule = rule._replace(error=2 * abs(value - self._last))
         self._last = value
         return rule.estimate(
-            value, _SUMMING_ERROR, Divergences(rule.drive, likelihood.weights, nats)
+            value,
+            _SUMMING_ERROR,
+            likelihood.table_error,
+            Divergences(rule.drive, likelihood.weights, nats),
         )
 
 
@@ -102,7 +108,11 @@ class Simulation(Method):
     """Averages KL(p(x | n) ‖ p(x)), which varies little, over simulated responses."""
 
     def __init__(
-        self, rule: Rule, rng: np.random.Generator, usual: float = 0.005 * LN2, bias: float = 0.0
+        self,
+        rule: Rule,
+        rng: np.random.Generator,
+        usual: float = _SIMULATION_ERROR,
+        bias: float = 0.0,
     ) -> None:
         """`bias` is what the rule is known to lose."""
         self._rule, self._rng, self._usual, self._bias = rule, rng, usual, bias
@@ -135,7 +145,9 @@ class Simulation(Method):
         # Neighbours come from neighbouring strata, so their differences show the variance.
         self._squares += np.sum(np.diff(values) ** 2) / 2
         error = margin(self._squares / done**2, done) + _UNSEEN_NATS / done
-        estimate = self._rule.estimate(self._total / done + self._bias, error, self._divergences())
+        estimate = self._rule.estimate(
+            self._total / done + self._bias, error, likelihood.simulation_error, self._divergences()
+        )
         return replace(estimate, evaluations=done * likelihood.response_cost)
 
     def _divergences(self) -> Divergences:

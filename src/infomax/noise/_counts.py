@@ -9,7 +9,7 @@ from scipy.special import gammaln, xlogy
 
 from .._core import checks
 from .._core.checks import Array
-from .._core.numerics import TINY
+from .._core.numerics import HUGE, TINY
 from ._noise import Noise
 
 # The terms of the log-likelihood, about n log n, cancel. Above these counts rounding leaves:
@@ -85,6 +85,10 @@ class Counts(Noise):
     def divergence(self, rate: Array, other: Array) -> Array:
         mean = self.mean(rate)  # The difference is linear in the count.
         return self.log_likelihood(mean, rate) - self.log_likelihood(mean, other)
+
+    @property
+    def _usable_rates(self) -> tuple[float, float]:
+        return self.rate_range[0], min(self.rate_range[1], HUGE)
 
     def rate_for(self, response: Array) -> Array:
         return response / self.window

@@ -26,7 +26,7 @@ class Gaussian(Noise):
     is_discrete = False
     is_additive = is_exponential_family = True
     skew = 0.0
-    position_range = response_range = (-np.inf, np.inf)
+    rate_range = position_range = mean_range = response_range = (-np.inf, np.inf)
     sd: Any = None
     covariance: Array | None = field(default=None, kw_only=True)
 

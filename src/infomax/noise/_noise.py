@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from .._core.numerics import HUGE, LOG_ROOT_2PI, TINY
+from .._core.numerics import HUGE, LOG_ROOT_2PI, TINY, blocks
 from .._core.results import Frozen
 from ._lattice import ResponseSplit, covering, derivative
 
@@ -45,8 +45,9 @@ class Noise(Frozen):
 
     @property
     def rate_range(self) -> tuple[float, float]:
-        """The rates for which the model is defined."""
-        return -np.inf, np.inf
+        """The rates for which the model is defined: by default, all that `stabilise` takes."""
+        with np.errstate(all="ignore"):
+            return 0.0 if np.isnan(self.stabilise(np.full(1, -HUGE))).any() else -np.inf, np.inf
 
     @property
     def n_neurons(self) -> int | None:
@@ -150,16 +151,23 @@ class Noise(Frozen):
     @np.errstate(all="ignore")
     def position_range(self) -> tuple[float, float]:
         """The positions of one neuron's least and greatest rates."""
-        ends = self.stabilise(np.array(self.rate_range, dtype=float))
-        # A model that leaves `rate_range` open may yet take the root or logarithm of its rates.
-        low = self.stabilise(np.zeros(1))[0] if np.isnan(ends[0]) else ends[0]
-        return float(low), float(ends[1])
+        low, high = self.stabilise(np.array(self.rate_range, dtype=float))
+        return float(low), float(high)
+
+    @cached_property
+    def mean_range(self) -> tuple[float, float]:
+        """The least and greatest mean responses."""
+        low, high = self.mean(np.array(self.rate_range, dtype=float))
+        return float(low), float(high)
 
     @cached_property
     def response_range(self) -> tuple[float, float]:
-        """The least and greatest mean responses, which for counts are the ends of their range."""
-        low, high = self.mean(np.array(self.rate_range, dtype=float))
-        return (0.0, float(np.round(high))) if self.is_discrete else (float(low), float(high))
+        """Limits that no response passes."""
+        if not self.is_discrete:
+            return -np.inf, np.inf
+        high = self.rate_range[1]
+        certain = high < np.inf and not self.variance(np.array(high))
+        return 0.0, float(np.round(self.mean_range[1])) if certain else np.inf
 
     # One neuron at a time.
 
@@ -181,9 +189,8 @@ class Noise(Frozen):
     @cached_property
     def _usable_rates(self) -> tuple[float, float]:
         low, high = self.rate_range
-        if low == 0 and not self.is_discrete:
-            low = 1 / HUGE  # Noise in proportion to the rate has no density at a rate of 0.
-        return max(low, -HUGE), min(high, HUGE)
+        # A likelihood written with the rate's logarithm has no value at a rate of 0.
+        return 1 / HUGE if low == 0 else max(low, -HUGE), min(high, HUGE)
 
     def rate_for(self, response: Array) -> Array:
         """Return the rate whose mean response is `response`, or the nearest that is allowed."""
@@ -197,13 +204,28 @@ class Noise(Frozen):
         return rate
 
     def fisher(self, rate: Array) -> Array:
-        """Return the Fisher information about the rate."""
+        """Return the Fisher information about the rate: by default, as `stabilise` implies it."""
         variance = derivative(self.unstabilise, self.stabilise(rate)) ** 2
         return 1 / np.where(variance > 0, variance, TINY**0.5)  # Finite where noise vanishes.
 
     def divergence(self, rate: Array, other: Array) -> Array:
         """Return KL(p(n | rate) ‖ p(n | other)), at least to second order in their distance."""
         return (self.stabilise(rate) - self.stabilise(other)) ** 2 / 2
+
+    def mean_squared_score(self, rate: Array) -> Array:
+        """Return the true Fisher information, even if `stabilise` only steadies the variance."""
+        if type(self).fisher is not Noise.fisher or self.is_additive or self.is_discrete:
+            return self.fisher(rate)
+        found = np.empty(rate.shape)
+        for index in range(rate.shape[-1]):
+            noise = self.neuron(index)
+            for rows in blocks(len(rate), 1000):
+                own = rate[rows, index, None]
+                responses, weights = noise.response_rule(own[:, 0])
+                with np.errstate(all="ignore"):
+                    mass = np.exp(noise.log_likelihood(responses, own)) * weights
+                    found[rows, index] = np.nansum(mass * noise.score(responses, own) ** 2, axis=1)
+        return found
 
     def score(self, response: Array, rate: Array) -> Array:
         """Return the derivative of `log_likelihood` in the rate."""
@@ -267,9 +289,7 @@ class Noise(Frozen):
         if split.low > split.high:
             return split.counts, split.weights
         at, responses = self._lattice(rates, step, tail, (split.low, split.high))
-        if not self.is_discrete and (
-            at[0] <= self.position_range[0] or at[-1] >= self.position_range[1]
-        ):
+        if not self.is_discrete and self._passes_the_means(at, rates, tail):
             return self._rule_past_the_means(rates, step, tail)
         responses = np.append(split.counts, responses)
         weights = np.append(split.weights, step * self.response_slope(at) * split.share(at))
@@ -287,6 +307,17 @@ class Noise(Frozen):
         at = first + step * covering(*(positions - first + [[-below], [above]]) / step)
         at = np.unique(np.clip(at, *ends))
         return at, self.mean(self.unstabilise(at))
+
+    @np.errstate(all="ignore")
+    def _passes_the_means(self, at: Array, rates: Array, tail: float) -> bool:
+        """Return whether the responses to `rates` reach past the positions, or a lattice `at`."""
+        if self.is_additive:
+            return False
+        if at[0] <= self.position_range[0] or at[-1] >= self.position_range[1]:
+            return True
+        sd = np.sqrt(self.variance(rates))
+        beyond = np.array(self.mean_range)[:, None] + np.outer([-1e-3, 1e-3], sd)
+        return bool((self.log_likelihood(beyond, rates) + np.log(sd) > np.log(tail)).any())
 
     def _rule_past_the_means(self, rates: Array, step: float, tail: float) -> tuple[Array, Array]:
         """Return a rule for responses that may be no rate's mean, and so have no position.
@@ -369,7 +400,8 @@ class Noise(Frozen):
         terms = self.log_likelihood(responses[:, None], rate).transpose(2, 0, 1)
 
         def directly(response: Array) -> Array:
-            return np.array([self.joint_log_likelihood(one, rate) for one in response])
+            cuts = blocks(len(response), 8 * rate.size)
+            return np.vstack([self.joint_log_likelihood(response[r, None], rate) for r in cuts])
 
         if not (np.isfinite(core).all() and np.isfinite(terms).all()):
             return directly

@@ -168,7 +168,8 @@ class Posterior:
         t = mean[..., None] + sd[..., None] * tau
         logs = (pull[..., None] - rest[..., None] / 2 * tau) * tau
         rate = self.encoder.clipped_rate(t[:, :neurons].swapaxes(1, 2))
-        logs[:, :neurons] += self.noise.log_likelihood(response[:, None], rate).swapaxes(1, 2)
+        own = self.noise.log_likelihood(response[:, None], rate)
+        logs[:, :neurons] += np.fmax(own, -1 / TINY, out=own).swapaxes(1, 2)
         for index, source in enumerate(self.drives.sources, neurons):
             logs[:, index] += _log_density(source, t[:, index])
         cells = width.shape[-1]

@@ -1,11 +1,12 @@
 """Any noise model, seen in the coordinate where it has unit size."""
 
 from collections.abc import Callable
+from functools import cache, cached_property
 
 import numpy as np
 
 from ..._core.checks import Array
-from ..._core.numerics import LOG_ROOT_2PI
+from ..._core.numerics import LOG_ROOT_2PI, TINY
 from ...noise import Noise
 
 _GAUSSIAN_REACH = 8.0  # The density there is 5e-15.
@@ -15,13 +16,19 @@ _FAR = 1e6
 # Counts are nearly Gaussian this far from a limit of the rate, and under this skew. Nearly all of
 # them then lie within this reach.
 _REGULAR_CLEARANCE, _REGULAR_SKEW, _REGULAR_REACH = 12, 0.03, 9.0
+_NODES_PER_REACH = 40  # They integrate a Gaussian across it to rounding.
+
+
+@cache
+def _legendre_rule(count: int) -> Array:
+    return np.array(np.polynomial.legendre.leggauss(count))[..., None]
 
 
 class ResponseAxis:
     """Rates and responses as positions: the noise's own `stabilise`, stretched where it is skewed.
 
-    A response lies at the position of the rate whose mean it is. A continuous one that is no rate's
-    mean lies beyond `ends`, in proportion.
+    A response lies at the position of the rate whose mean it is. One that is no rate's mean, as a
+    negative one may be, has no position.
 
     Attributes:
         unit: One unit of position, in the noise's own.
@@ -33,8 +40,6 @@ class ResponseAxis:
     def __init__(self, noise: Noise) -> None:
         self.noise, self.unit = noise, 1 / float(np.hypot(1, 3 * noise.skew))
         self.ends = np.array(noise.position_range) / self.unit
-        self._overhang = not noise.is_discrete and np.isfinite(self.ends).any()
-        self._gaussian_limit = noise.skew < _REGULAR_SKEW
         self.reach = self.core = _GAUSSIAN_REACH
         if noise.is_additive:
             return
@@ -43,7 +48,7 @@ class ResponseAxis:
         if not noise.is_discrete:
             reaches = self._measured_reaches()
             self.reach = max(self.reach, reaches.max())
-            self._gaussian_limit &= bool(reaches[-1] <= _REGULAR_REACH)
+            self.core = reaches[-1]
 
     @np.errstate(all="ignore")
     def _measured_reaches(self) -> Array:
@@ -54,58 +59,55 @@ class ResponseAxis:
         distances = np.geomspace(_REGULAR_REACH, 500, 24)
         at = positions[:, None, None] + np.outer(distances, [-1, 1])
         logs = self.log_kernel(at.ravel())(slice(None), (positions[:, None, None] - at).ravel())
-        matters = logs.reshape(at.shape).max(axis=2) > _LEAST_LOG
+        logs = np.where(self.clearance(at, at) > 0, logs.reshape(at.shape), -np.inf)
+        matters = logs.max(axis=2) > _LEAST_LOG
         return distances[matters[:, :-1].sum(axis=1)]
+
+    @cached_property
+    def core_rule(self) -> Array:
+        """Columns of Gauss–Legendre nodes and weights, enough for a likelihood across ±`core`."""
+        return _legendre_rule(_NODES_PER_REACH * int(np.ceil(self.core / _REGULAR_REACH)))
 
     def position(self, rate: Array) -> Array:
         return self.noise.stabilise(rate) / self.unit
 
+    @np.errstate(divide="ignore", over="ignore")
     def rate(self, position: Array) -> Array:
         return self.noise.unstabilise(np.clip(position, *self.ends) * self.unit)
 
-    def _overhang_spacing(self, position: Array) -> Array:
-        """The deviation just inside the nearer end, at which it may itself be 0."""
-        inset = min(1, np.ptp(self.ends) / 2)
-        inside = np.clip(position, self.ends[0] + inset, self.ends[1] - inset)
-        return np.sqrt(self.noise.variance(self.rate(inside)))
-
     def response(self, position: Array) -> Array:
-        """Return the response at a position."""
+        """Return the mean response at a position."""
         mean = self.noise.mean(self.rate(position))
-        if self._overhang:
-            return mean + (position - np.clip(position, *self.ends)) * self._overhang_spacing(
-                position
-            )
-        if self.noise.is_discrete:  # A user's likelihood may be for whole numbers only.
-            return np.where(np.abs(mean - np.round(mean)) < 1e-12 * mean, np.round(mean), mean)
-        return mean
+        if not self.noise.is_discrete:
+            return mean
+        whole = np.round(mean)  # A user's likelihood may be for whole numbers only.
+        return np.where(np.abs(mean - whole) < 1e-12 * (1 + whole), whole, mean)
+
+    def has_position(self, response: Array) -> Array:
+        """Return whether each response is some rate's mean."""
+        low, high = self.noise.mean_range
+        if self.noise.is_discrete:
+            return (low - 1e-9 <= response) & (response <= high + 1e-9)
+        return (low < response) & (response < high)
 
     def locate(self, response: Array) -> Array:
-        """Return the position of a response."""
-        position = self.position(self.noise.rate_for(response))
-        if not self._overhang:
-            return position
-        beyond = response - np.clip(response, *self.noise.response_range)
-        return position + beyond / self._overhang_spacing(position)
+        """Return the position whose mean response is `response`."""
+        return self.position(self.noise.rate_for(response))
 
+    @np.errstate(all="ignore")
     def spacing(self, position: Array) -> Array:
         """Return the change in the response over one unit of position."""
-        inside = np.clip(position, *self.ends)
-        spacing = self.noise.response_slope(inside * self.unit)
-        if self.noise.is_discrete:
-            spacing = np.maximum(spacing, 1)
-        spacing = spacing * self.unit
-        if self._overhang:
-            return np.where(inside == position, spacing, self._overhang_spacing(position))
-        return spacing
+        slope = self.noise.response_slope(np.clip(position, *self.ends) * self.unit)
+        return np.fmax(slope, 1 if self.noise.is_discrete else TINY) * self.unit
 
     def clearance(self, low: Array, high: Array) -> Array:
         """Return how far intervals stay from `ends`, where the likelihood is singular."""
         return np.minimum(low - self.ends[0], self.ends[1] - high)
 
     def is_regular(self, low: Array, high: Array) -> Array:
-        """Return whether the noise is nearly Gaussian throughout each interval."""
-        return (self.clearance(low, high) >= _REGULAR_CLEARANCE) & self._gaussian_limit
+        """Return whether the noise is of about one shape throughout each interval."""
+        clear = self.clearance(low, high) >= self.core * _REGULAR_CLEARANCE / _REGULAR_REACH
+        return clear & (self.noise.skew < _REGULAR_SKEW)
 
     def log_kernel(self, at: Array) -> Callable[[Array | slice, Array], Array]:
         """Return the log-density, per unit of position, of the responses `at`.
@@ -120,8 +122,9 @@ class ResponseAxis:
             return gaussian
         response, log_spacing = self.response(at), np.log(self.spacing(at))
         far = (np.abs(at) > _FAR) & (self.clearance(at, at) > _FAR)
-        far &= self._gaussian_limit and self.noise.skew < 1 / _FAR
+        far &= self.core <= _REGULAR_REACH and self.noise.skew < 1 / _FAR
 
+        @np.errstate(all="ignore")
         def exact(which: Array | slice, offset: Array) -> Array:
             logs = self.noise.log_likelihood(response[which], self.rate(at[which] + offset))
             logs = np.fmax(logs + log_spacing[which], 10 * _LEAST_LOG)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from ..._channel.averages import expectation, weigh
+from ..._channel.tables import ResponseGrid
 from ..._core.checks import Array
 from ..._core.numerics import TINY
 from ..._core.quadrature import ORDER, TO_LEGENDRE, Panels, hermite_rule, ranges, refine, roughness
@@ -27,6 +28,7 @@ _TOL, _GOAL = 3e-11, 1e-5
 _SAMPLES_TOL, _SAMPLES_GOAL = 1e-8, 1e-3
 _FEW = 200  # Values of a discrete drive, for which a table would be no quicker.
 _THIN_TAIL = 1e-4  # A probability so small that a rough table there changes the mean by under 1e-8.
+_ATOM_SPACING = 0.1  # In deviations, where a panel spans a few of them.
 _VANISHING = 1e-140  # A noise for which any two rates that differ are told apart.
 _NOISE, _NOISE_SHARES = hermite_rule(7)
 _TOO_ROUGH = "Rounding, or a curve or density too rough to resolve, allows no better."
@@ -58,6 +60,9 @@ def neuron_estimate(
     elif len(atoms.mass) == 1 and not len(slabs.low):  # The rate is constant.
         nats = 0.0
     error = numerical = numerical + drive_error
+    if most and not (noise.is_additive or noise.is_discrete):
+        # A density with a kink is summed over atoms about as well as on a lattice of their spacing.
+        error += ResponseGrid(noise, neuron.response.extreme_rates, _ATOM_SPACING).defect
     for share, samples in sampled:
         bias, spread = _sampling_error(neuron, samples)
         if neuron.curve.is_stepped:  # It may be at capacity, which nothing can pass.
@@ -229,8 +234,9 @@ def _divergences(response: Response, position: Array) -> Array:
         weights = np.tile(weights, len(position))
     else:
         responses, weights = axis.noise.response_rule(axis.rate(position), step, tail)
-        at = axis.locate(responses)
-        weights = weights / axis.spacing(at)
+        placed = axis.has_position(responses)
+        at = axis.locate(responses[placed])
+        weights = weights[placed] / axis.spacing(at)
         near = np.searchsorted(at, [position - axis.reach, position + axis.reach])
         owner, which = next(ranges(near[0], near[1], len(at) * len(position)))
     log = axis.log_kernel(at)(which, position[owner] - at[which])

@@ -8,14 +8,12 @@ from numpy.polynomial import hermite_e, legendre
 from scipy.special import entr
 
 from ..._core.checks import Array
-from ..._core.numerics import EPS
+from ..._core.numerics import EPS, TINY, blocks
 from ..._core.quadrature import WEIGHTS, Panels, ranges, refine, roughness, usual_budget
 from ...noise import ResponseSplit
 from .axis import ResponseAxis
 from .rates import WORST_NATS, Atoms, Rates
 
-# Columns of nodes and weights, enough for a likelihood across twice its reach.
-_OFFSETS, _SHARES = np.array(legendre.leggauss(40))[..., None]
 # Gaussian noise well inside a slab needs only Hermite's rule, less its weight function.
 _INNER, _INNER_SHARES = np.array(hermite_e.hermegauss(9))[..., None]
 _INNER_SHARES *= np.exp(_INNER**2 / 2)
@@ -23,6 +21,9 @@ _STRIDE = 6.0  # The width of a first panel where there are atoms.
 _CHUNK = 1 << 14  # Entries to an array, so that the work stays in cache.
 _MOST_DEPTH = 4  # Of overlapping slabs, beyond which they share edges.
 _STEP, _TAIL = 0.25, 1e-16  # For `Noise.split_responses`: its sums are then exact to rounding.
+_LOG_STEP = (
+    0.2  # The trapezoid rule in log n sums half a Gaussian to exp(−π² / 2 / step), or 2e-11.
+)
 _CUT_OFF = 2e-11  # Covers the tails of the stimulus and of the noise that are left out.
 
 
@@ -86,10 +87,27 @@ class Response:
             if len(node):
                 near, far = np.maximum(left, -core), np.minimum(right, core)
                 half = np.maximum(far - near, 0) / 2
-                offset = near + half * (_OFFSETS + 1)
-                value = self._slab_density(slab, left, right, offset) * half * _SHARES
+                nodes, shares = self.axis.core_rule
+                offset = near + half * (nodes + 1)
+                value = self._slab_density(slab, left, right, offset) * half * shares
                 add(node, value, log_kernel(node, offset))
         return np.maximum(density, 0), negentropy
+
+    @np.errstate(all="ignore")
+    def sums_without_position(self, responses: Array) -> tuple[Array, Array]:
+        """Return the same as groups × responses, per unit of responses that have no position.
+
+        Slabs keep clear of the ends of the rates, so only atoms give such responses.
+        """
+        position, mass, group = self.rates.atoms
+        sums = np.zeros((2, self._groups, len(responses)))
+        for rows in blocks(len(mass), len(responses)):
+            logs = self.axis.noise.log_likelihood(responses, self.axis.rate(position[rows, None]))
+            logs = np.fmax(logs, np.log(TINY))
+            shares = (group[rows] == np.arange(self._groups)[:, None]) * mass[rows]
+            likelihood = np.exp(logs)
+            sums += shares @ [likelihood, likelihood * logs]
+        return np.maximum(sums[0], 0), sums[1]
 
     def _slab_density(self, slab: Array, left: Array, right: Array, offset: Array) -> Array:
         """Return the density at `offset` from a point, in slabs from `left` to `right` of it."""
@@ -105,7 +123,7 @@ class Response:
         """The least and greatest rates that occur."""
         atoms, slabs, *_ = self.rates
         spanned = np.r_[atoms.position, slabs.low, slabs.high]
-        return self.axis.rate(np.array([spanned.min(), spanned.max()]))
+        return self.axis.noise.clipped(self.axis.rate(np.array([spanned.min(), spanned.max()])))
 
     def count_range(self) -> tuple[float, float]:
         """Return the least and greatest counts that occur."""
@@ -131,10 +149,7 @@ class Response:
         reach = self.axis.reach
         edges = np.r_[around.ravel() * _STRIDE, ends.imag, first[used] - reach, last[used] + reach]
         groups = np.r_[np.repeat(cells.real, 4), ends.real, used, used]
-        inside = np.clip(edges, *self.axis.ends)
-        if self.axis.noise.is_discrete or (inside == edges).all():
-            return Panels.between(inside, groups)
-        return Panels.between(np.r_[inside, edges], np.r_[groups, groups])
+        return Panels.between(np.clip(edges, *self.axis.ends), groups)
 
     def tabulate(
         self, term: Callable[[Array, Array, Array], Array], panels: Panels, tol: float
@@ -179,11 +194,12 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
     def term(at: Array, density: Array, negentropy: Array) -> Array:
         return (negentropy + entr(density)) * split.share(at * axis.unit)
 
-    if len(split.counts):
-        at = axis.locate(split.counts)
+    placed = axis.has_position(split.counts)
+    if placed.any():
+        at = axis.locate(split.counts[placed])
         groups, weights = (
             np.repeat(np.arange(len(total)), len(at)),
-            split.weights / axis.spacing(at),
+            split.weights[placed] / axis.spacing(at),
         )
         density, negentropy = response.sums(np.tile(at, len(total)), groups)
         total += (negentropy + entr(density)).reshape(len(total), len(at)) @ weights
@@ -197,6 +213,12 @@ def transmitted(response: Response, tol: float) -> tuple[Array, Array]:
         total += by_group(panels.group, values @ WEIGHTS * panels.width)
         lost -= by_group(panels.group, density @ WEIGHTS * panels.width)
         error += by_group(panels.group, errors)
+    if (lost > _CUT_OFF).any():
+        responses, weights = rule_without_position(response, split.counts[~placed])
+        if len(responses):
+            density, negentropy = response.sums_without_position(responses)
+            total += (negentropy + entr(density)) @ weights
+            lost -= density @ weights
     # Whatever the integral stepped over shows as probability that is missing.
     return total, error + np.abs(lost) * (WORST_NATS + np.abs(total))
 
@@ -229,3 +251,19 @@ def _between_counts(response: Response, split: ResponseSplit) -> Panels:
     )
     ends = axis.locate(np.array(response.count_range()))
     return panels.within(*np.clip(ends, split.low / axis.unit, split.high / axis.unit))
+
+
+def rule_without_position(response: Response, counts: Array) -> tuple[Array, Array]:
+    """Return a rule for the responses beyond the range of means: `counts`, if they are counted.
+
+    Others are evenly spaced in the logarithm of their distance from that range.
+    """
+    noise, (low, high) = response.axis.noise, response.axis.noise.mean_range
+    if noise.is_discrete or np.isinf(noise.mean_range).all():
+        return counts, np.ones(len(counts))
+    sd = np.sqrt(noise.variance(response.extreme_rates))
+    distances = np.exp(np.arange(np.log(_CUT_OFF * sd.min()), np.log(100 * sd.max()), _LOG_STEP))
+    responses = np.append(low - distances, high + distances)
+    return responses[np.isfinite(responses)], _LOG_STEP * np.tile(distances, 2)[
+        np.isfinite(responses)
+    ]
