@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._channel.drives import Drives, upstream_noise
+from .._channel.drives import DEPENDENT, Drives, upstream_noise
 from .._channel.features import curve_points
 from .._core.checks import Array
 from .._core.numerics import EPS
@@ -10,6 +10,7 @@ from .._encoder import Encoder
 from .driver import Estimate
 
 _REACH = 9  # Deviations of the drive, beyond which the curve's shape cannot matter.
+_LEAK = 1e-9  # A share of the signal outside the noise's directions that is more than rounding.
 _STRAIGHT = 1e-10  # A bend of this share of the noise, or of the range, changes no printed digit.
 
 
@@ -44,9 +45,9 @@ def gaussian_channel(signal: Array, noise: Array) -> float:
     size[size == 0] = 1
     signal = signal / size
     axes, lengths, _ = np.linalg.svd(noise / size, full_matrices=False)
-    noisy = lengths > 1e-13 * lengths.max(initial=0)
+    noisy = lengths > DEPENDENT / 10 * lengths.max(initial=0)
     along = axes[:, noisy].T @ signal
-    if np.linalg.norm(signal - axes[:, noisy] @ along) > 1e-9 * np.linalg.norm(signal):
+    if np.linalg.norm(signal - axes[:, noisy] @ along) > _LEAK * np.linalg.norm(signal):
         return np.inf
     ratios = np.linalg.svd(along / lengths[noisy, None], compute_uv=False)
     return float(np.log1p(ratios**2).sum() / 2)

@@ -1,4 +1,9 @@
-"""What a finite sample of the stimulus leaves unknown about the information."""
+"""What a finite sample of the stimulus leaves unknown about the information.
+
+The variance is that of KL(p(n | x) ‖ p(n)) over the samples, and the bias is Miller's. The further
+terms are for what samples cannot show. Their sizes are tuned, not derived, and the calibration
+tests hold the whole to 95% coverage.
+"""
 
 from collections.abc import Callable
 
@@ -14,6 +19,12 @@ from .driver import Divergences
 MORE_SAMPLES = "More samples would narrow it."
 
 _PROBES = 100  # Samples at which the divergence is worked out. Its variance is then good to 10%.
+_UNSEEN_PER_SINGLETON = 1.5  # Values that were never seen, for each that was seen once.
+_BINS_PER_EDGE = 3  # The most that the tails beyond a cluster's samples count for.
+_SMALL_CLUSTER, _BINS_PER_SMALL_CLUSTER = 17, 4  # A cluster of so few samples counts for more.
+_EMPTY = 0.1  # Samples. Any bin that is not a gap between clusters holds at least one.
+_CLUMPING_PROBES = 4000  # They show a loss of a few hundredths of a nat.
+_NOISE_DRAWS = 12  # Of upstream noise, whose scatter is needed to about a third.
 _RESOLVED = 2 * np.sqrt(np.pi)  # The range, in noise deviations, that counts as one more value.
 
 
@@ -49,14 +60,15 @@ def sampling_error(
         if part.is_discrete:
             # Values seen once stand for others that were not seen.
             once = np.isclose(share * count * part.atoms[1], 1)
-            ends += 1.5 * float(resolved @ once[1:])
+            ends += _UNSEEN_PER_SINGLETON * float(resolved @ once[1:])
         else:
             # Each cluster of a histogram lacks the tails beyond its samples, a small one most.
             sizes = np.diff(part.cdf(marks)) * share * count
-            empty = sizes < 0.1
+            empty = sizes < _EMPTY
             resolved[empty] = 0
             bins, size = (np.bincount(np.cumsum(empty), each) for each in (resolved, sizes))
-            ends += np.minimum(bins, 3).sum() + 4 * np.minimum(bins, 1) @ np.exp(-(size**2) / 300)
+            small = np.minimum(bins, 1) @ np.exp(-((size / _SMALL_CLUSTER) ** 2))
+            ends += np.minimum(bins, _BINS_PER_EDGE).sum() + _BINS_PER_SMALL_CLUSTER * small
             unseen = min(np.log(count), span**2 / 2) / count
             clumping = _clumping(x, part, share, separation)
         freedom += resolved.sum()
@@ -78,7 +90,7 @@ def _clumping(
     They bring neighbours closer than `density` would, which matters if the response can tell.
     """
     x = x[np.diff(x, prepend=-np.inf) > 0]
-    rank = np.arange(1, len(x) - 1, 1 + len(x) // 4000)
+    rank = np.arange(1, len(x) - 1, 1 + len(x) // _CLUMPING_PROBES)
     nearer = np.where(x[rank + 1] - x[rank] < x[rank] - x[rank - 1], rank + 1, rank - 1)
     here = density.cdf(x[rank])
     # For draws from `density` these are exponential, and the logarithms have mean 0.
@@ -86,7 +98,9 @@ def _clumping(
     logs = np.log(np.maximum(nearest, 1e-3)) + np.euler_gamma
     reach = np.clip(here + np.array([[-2], [2]]) / len(x), 0, 1)
     weights = _resolved(separation(*density.ppf(reach))) ** 2
+    # Each logarithm has a deviation of π / √6, a little more as neighbours share their distance.
     loss, scatter = -weights @ logs, 1.4 * np.linalg.norm(weights)
+    # The threshold rises with the samples, so that false alarms stay rare in long series.
     chance = np.sqrt(2 * np.log(max(len(x) / 80, 3))) * scatter
     return share * 2 * loss / len(rank) if loss > chance else 0.0
 
@@ -110,7 +124,7 @@ def error_on_line(
     neuron = np.argmax(np.abs(encoder.matrix[:, 0]))
     x = (each.drive[:, neuron] - encoder.bias[neuron]) / encoder.matrix[neuron, 0]
     order, noise = np.argsort(x), upstream_noise(encoder)
-    jitter = rng.standard_normal((12 if noise.size else 1, 1, noise.shape[1])) @ noise.T
+    jitter = rng.standard_normal((_NOISE_DRAWS if noise.size else 1, 1, noise.shape[1])) @ noise.T
     sharp = encoder.noise.is_noiseless
 
     def separation(low: Array, high: Array) -> Array:

@@ -53,6 +53,20 @@ def covering(low: Array, high: Array) -> Array:
     )
 
 
+def sinh_rule(mean: Array, sd: Array, step: float, tail: float) -> tuple[Array, Array]:
+    """Return responses and weights for distributions of which only these moments are known.
+
+    The responses are even in the arcsinh of their distance from the sharpest distribution, scaled
+    so that they are nowhere over `step` deviations apart.
+    """
+    centre, least = mean[sd.argmin()], sd.min()
+    reach = -np.log(tail) / 2 * sd  # Covers tails that fall as slowly as exp(−2 |z|).
+    growth = np.min(sd / (np.abs(mean - centre) + 4 * sd))
+    step *= growth / np.sqrt(2)
+    t = step * covering(*np.arcsinh((mean - centre + [-reach, reach]) * growth / least) / step)
+    return centre + least / growth * np.sinh(t), least / growth * step * np.cosh(t)
+
+
 def derivative(function: Callable[[Array], Array], position: Array) -> Array:
     """Differentiate a function that is smooth over a unit of position."""
     step = np.maximum(_STENCIL_STEP, 1e-6 * np.abs(position))  # Far out, rounding needs more room.

@@ -11,7 +11,7 @@ from .._core.checks import Array
 from .._core.errors import InputError
 from .._core.numerics import HUGE, LOG_ROOT_2PI, TINY, blocks
 from .._core.results import Frozen
-from ._lattice import ResponseSplit, covering, derivative
+from ._lattice import ResponseSplit, covering, derivative, sinh_rule
 
 MODELS: dict[str, type["Noise"]] = {}
 """Every noise model that has a name. Subclassing `Noise` with a `name` adds to it."""
@@ -290,7 +290,7 @@ class Noise(Frozen):
             return split.counts, split.weights
         at, responses = self._lattice(rates, step, tail, (split.low, split.high))
         if not self.is_discrete and self._passes_the_means(at, rates, tail):
-            return self._rule_past_the_means(rates, step, tail)
+            return sinh_rule(self.mean(rates), np.sqrt(self.variance(rates)), step, tail)
         responses = np.append(split.counts, responses)
         weights = np.append(split.weights, step * self.response_slope(at) * split.share(at))
         order = np.argsort(responses, kind="stable")
@@ -318,21 +318,6 @@ class Noise(Frozen):
         sd = np.sqrt(self.variance(rates))
         beyond = np.array(self.mean_range)[:, None] + np.outer([-1e-3, 1e-3], sd)
         return bool((self.log_likelihood(beyond, rates) + np.log(sd) > np.log(tail)).any())
-
-    def _rule_past_the_means(self, rates: Array, step: float, tail: float) -> tuple[Array, Array]:
-        """Return a rule for responses that may be no rate's mean, and so have no position.
-
-        They are even in the arcsinh of their distance from the sharpest response, scaled so that
-        they are nowhere over `step` deviations apart.
-        """
-        mean, sd = self.mean(rates), np.sqrt(self.variance(rates))
-        centre, least = mean[sd.argmin()], sd.min()
-        reach = -np.log(tail) / 2 * sd  # Covers tails that fall as slowly as exp(−2 |z|).
-        growth = np.min(sd / (np.abs(mean - centre) + 4 * sd))
-        step *= growth / np.sqrt(2)
-        ends = np.arcsinh((mean - centre + [-reach, reach]) * growth / least) / step
-        t = step * covering(*ends)
-        return centre + least / growth * np.sinh(t), least / growth * step * np.cosh(t)
 
     def split_responses(self, rates: Array, step: float, tail: float) -> ResponseSplit:
         """Return the counts to sum one by one, and where responses are integrated over instead."""

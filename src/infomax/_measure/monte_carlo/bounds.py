@@ -27,6 +27,7 @@ _FEWEST_TRIALS, _MOST_FIRST_TRIALS = 64, 2048  # The fewest leave six for each c
 _FIRST_STEP = 4e7  # Evaluations: a twenty-fifth of the default budget.
 _BANK_SHARE, _REFERENCE_SHARE = 0.15, 0.25  # Of the work on particles, added for these aids.
 _BANK_PER_PARTICLE = 96  # Plain draws that cost as much as one particle in one dimension.
+_USUAL_BANK, _LARGEST_BANK = 2**13, 2**16  # They resolve up to 9 and 11 nats.
 _USUAL_ERROR, _USUAL_SHARE = 0.01 * LN2, 0.0042  # Bounds are then under 1% of the value apart.
 _WIDE = (
     "The bounds are wide because the stimuli that could have caused a response are hard to "
@@ -62,7 +63,7 @@ class MonteCarlo(Method):
         """Return how many plain draws to use: more, where the particles cost much anyway."""
         experiment = self._experiment
         cheap = _BANK_SHARE * experiment.cost(self._noisy, particles) / experiment.plain_cost
-        return int(min(max(_BANK_PER_PARTICLE * particles, min(cheap, 2**13)), 2**16))
+        return int(min(max(_BANK_PER_PARTICLE * particles, min(cheap, _USUAL_BANK)), _LARGEST_BANK))
 
     def _trial_cost(self, particles: int) -> float:
         experiment = self._experiment

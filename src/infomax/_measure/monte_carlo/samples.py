@@ -38,6 +38,7 @@ _PARTICLES = 32
 _PILOT = 200  # Trials that show whether the samples resolve the responses.
 _UNRESOLVED = 1.0  # A gap, in nats, that shows most responses to have no other sample near them.
 _MOST_REPEATS = 16  # Of one sample among the trials, by when the samples' own scatter dominates.
+_WIDE_NATS, _WIDE_SHARE = 0.1, 0.02  # A gap beyond both gets a note on its cause.
 _COMPARED = 1000  # Responses from each side of the two-sample test.
 _FEWEST_FOR_MISFIT = 50  # Samples. With fewer, the 12th neighbour is a quarter of them away.
 _MOST_BIAS = 0.2  # In nats. Samples along a curve give log 4, and a density far less.
@@ -100,7 +101,7 @@ class SampleBounds(Method):
             yield _INFO_NCE_SHARE * BUDGET, self._by_info_nce
         if self._unsettled and len(study.drive) >= 8:  # Four to fit, and four to judge.
             yield _MODEL_SHARE * study.goal.budget, self._by_model
-        if self._unsettled and study.redundancy() < self._gap + 0.1:
+        if self._unsettled and study.redundancy() < self._gap + _WIDE_NATS:
             yield 0.0, lambda _: self._uppers.append(self._ceiling())
 
     def cost(self, wanted: float, allowed: float) -> float:
@@ -141,7 +142,7 @@ class SampleBounds(Method):
     def _notes(self, value: float, smooth: bool) -> tuple[str, ...]:
         if smooth and not self._log_density:
             return ("The lower bound takes the density to be smooth between the samples.",)
-        if self._gap <= max(0.1, 0.02 * value):
+        if self._gap <= max(_WIDE_NATS, _WIDE_SHARE * value):
             return ()
         if smooth:
             return ("The bounds are as far apart as the stimulus is from a mixture of Gaussians.",)
@@ -271,6 +272,7 @@ class _Study:
         closeness = at @ at.T - np.vecdot(at, at) / 2
         np.fill_diagonal(closeness, -np.inf)
         alike = np.mean((closeness.argmax(axis=1) < count) == (np.arange(2 * count) < count))
+        # By chance, half are alike, to within 1.5 / √count (four deviations). At 3/4 it is sure.
         return float(np.clip(4 * (alike - 0.5 - 1.5 / np.sqrt(count)), 0, 1))
 
     def _whiten(self, held: int, whole: bool) -> tuple[Array, Array, Array, float]:

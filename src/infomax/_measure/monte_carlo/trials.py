@@ -19,6 +19,8 @@ from .posterior import CurveInverse
 _SAFETY = 1e-4  # The weight of a crude estimate, mixed in to limit the harm of a failed one.
 _TRIED_PARTS = 4  # Of a mixture, for each response: the two likeliest, and about two by chance.
 _EVALUATIONS_PER_TRIAL = 150  # For its draws and its controls.
+_LEAST_CHANCE = 0.02  # Of trying a part, which caps the weight of an unlikely one at 50.
+_UNSEEN_NATS = 2  # What trials too rare to have been drawn can hold, times the number that were.
 _WINSORISED = 0.2  # Per cent at each end: eight of the reference's values that set the limits.
 
 
@@ -99,7 +101,7 @@ class Experiment:
             [proposal.log_density(response) for proposal in proposals]
         )
         likely, crude = normalise(guess)
-        chance = np.clip(10 * np.sqrt(likely), 0.02, 1)
+        chance = np.clip(10 * np.sqrt(likely), _LEAST_CHANCE, 1)
         np.put_along_axis(chance, np.argsort(guess, axis=1)[:, -2:], 1, axis=1)
         tried = self.rng.random(chance.shape) < chance
         origin = cause.part if cause else np.full(count, -1)
@@ -123,7 +125,10 @@ def blend(log_first: Array, log_second: Array | float, weight: Array | float = _
 
 
 class StudentProposal:
-    """A Student t fitted to responses: a crude probability that is never far too small."""
+    """A Student t fitted to responses: a crude probability that is never far too small.
+
+    Any density would keep the bounds valid.
+    """
 
     def __init__(self, experiment: Experiment, drive: Array) -> None:
         noise, rate = (
@@ -179,7 +184,8 @@ def plain_evidence(
 class Controls:
     """Cheap quantities that rise and fall with a trial's information.
 
-    Their means over many more trials correct the mean information over a few.
+    Their means over many more trials correct the mean information over a few. Any quantity is
+    valid, so the scales chosen here affect only how much the error shrinks.
     """
 
     def __init__(self, experiment: Experiment, drive: Array) -> None:
@@ -238,5 +244,4 @@ def controlled(values: Array, controls: Array, reference: Array) -> tuple[float,
     fit = np.linalg.lstsq(design, values, rcond=1e-6)[0]
     residual = np.sum((values - design @ fit) ** 2) / (count - spent) / (count - 2 * spent)
     explained = np.var((reference - centre) / scale @ fit[1:]) / len(reference)
-    # Trials too rare to have been drawn yet can still hold a few nats / count.
-    return float(fit[0]), margin(residual + explained, count - spent) + 2 / count
+    return float(fit[0]), margin(residual + explained, count - spent) + _UNSEEN_NATS / count

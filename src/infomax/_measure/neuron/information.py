@@ -195,9 +195,10 @@ def _noiseless(encoder: Encoder, drive: Stimulus, tol: float) -> tuple[Neuron, f
     if curve.is_invertible:
         return whole
     size = _VANISHING * np.median(np.maximum(-slabs.low, slabs.high))
+    # What is left falls at least fivefold from one to the other, even at a turn of the curve.
     _, coarse, _ = stand_in(curve, 1e-7 * size, sd)
     neuron, fine, error = stand_in(curve, 1e-9 * size, sd)
-    settled = abs(fine - coarse) < 1e-5
+    settled = abs(fine - coarse) < _GOAL
     return neuron, fine, error + (abs(fine - coarse) / 4 if settled else most - fine)
 
 

@@ -21,9 +21,8 @@ _STRIDE = 6.0  # The width of a first panel where there are atoms.
 _CHUNK = 1 << 14  # Entries to an array, so that the work stays in cache.
 _MOST_DEPTH = 4  # Of overlapping slabs, beyond which they share edges.
 _STEP, _TAIL = 0.25, 1e-16  # For `Noise.split_responses`: its sums are then exact to rounding.
-_LOG_STEP = (
-    0.2  # The trapezoid rule in log n sums half a Gaussian to exp(−π² / 2 / step), or 2e-11.
-)
+# The trapezoid rule in log n sums half a Gaussian to exp(−π² / (2 × step)), or 2e-11.
+_LOG_STEP = 0.2
 _CUT_OFF = 2e-11  # Covers the tails of the stimulus and of the noise that are left out.
 
 
