@@ -214,7 +214,7 @@ class Noise(Frozen):
 
     def mean_squared_score(self, rate: Array) -> Array:
         """Return the true Fisher information, even if `stabilise` only steadies the variance."""
-        if type(self).fisher is not Noise.fisher or self.is_additive or self.is_discrete:
+        if type(self).fisher is not Noise.fisher or self.is_exponential_family:
             return self.fisher(rate)
         found = np.empty(rate.shape)
         for index in range(rate.shape[-1]):
