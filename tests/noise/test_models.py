@@ -41,6 +41,14 @@ def test_likelihood_and_moments_match_scipy(name):
 
 
 @every_model
+def test_the_divergence_is_the_mean_log_likelihood_ratio(name):
+    noise, peer = PEERS[name]
+    exact = peer(7.5).expect(lambda n: noise.log_likelihood(n, 7.5) - noise.log_likelihood(n, 8.0))
+    assert noise.divergence(np.array(7.5), np.array(8.0)) == pytest.approx(exact)
+    assert im.noise.Noise.divergence(noise, 7.5, 8.0) == pytest.approx(exact, rel=0.02)
+
+
+@every_model
 def test_derivatives_match_finite_differences(name):
     noise, peer = PEERS[name]
     numeric = derivative(lambda rate: noise.log_likelihood(RESPONSES, rate), RATES)

@@ -182,7 +182,7 @@ def _as_rates(noise: Noise, responses: Array) -> Array:
     """Return values whose mean is the rate, even where responses lie beyond every rate's mean."""
     rates = noise.rate_for(responses)
     means = noise.mean(rates)
-    beyond = np.isin(rates, noise.rate_range) & (means != responses)
+    beyond = ~np.isclose(means, responses, atol=0)
     if not beyond.any() or not np.ptp(means):
         return rates
     return np.where(beyond, rates + (responses - means) * np.ptp(rates) / np.ptp(means), rates)

@@ -12,7 +12,7 @@ from ._histogram import histogram
 from ._stimulus import Discrete, Stimulus, WeightedParts, as_rows
 
 _TIED_SHARE = 0.9  # By Good and Turing's rule, values not yet seen then hold under a tenth.
-_FEWEST = 20  # For a density. A histogram of fewer would have two bins.
+_FEWEST = 20  # For a density. Their histogram has only four bins.
 _FEWEST_ON_GRID = 10  # Fewer distinct values would lie on some fine grid by chance.
 _MOST_STEPS = 1 << 17  # Of a grid: enough for 16-bit data, with a bit to spare.
 _OFF_GRID = 0.02  # In steps. Single precision moves a value on the finest grid by up to 0.008.
