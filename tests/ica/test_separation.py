@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import infomax as im
+from tests.ica.simulations import simulate
 from tests.mixtures import (
     KINDS,
     amari,
@@ -100,6 +101,11 @@ def test_a_start_at_45_degrees_is_left(tuning, kind):
     sources = np.vstack([np.column_stack([first, second]), np.column_stack([second, first])])
     mixing = np.array([[1, 1], [1, -1]])  # By symmetry, the gradient of the turn is exactly zero.
     assert worst(im.ica(sources @ mixing, tuning=tuning), mixing) < 0.005
+
+
+def test_sparse_sources_are_annealed_until_they_come_apart_exactly():
+    case = simulate("sparse", 801)
+    assert case.crosstalk(im.ica(case.x)).max() < 1e-5
 
 
 def test_sources_are_found_among_many_gaussian_ones():

@@ -44,8 +44,8 @@ def whiten(covariance: Array, floor: float) -> WhiteAxes:
 
     Inputs are standardised first, so that their units cannot decide the rank.
     """
-    scale = np.sqrt(np.diag(covariance))
-    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    scale = np.sqrt(covariance.diagonal())
+    inverse = 1 / np.where(scale > 0, scale, np.inf)
     variances, axes = np.linalg.eigh(inverse[:, None] * covariance * inverse)
     kept = variances > floor * variances[-1]
     axes, sd = axes[:, kept], np.sqrt(variances[kept])

@@ -17,7 +17,7 @@ from .._core.checks import Array
 from .backend import Sums, add_up
 from .densities import Density, SourceSummary
 from .descent import block_inverse
-from .passes import Feed, Pass, averaged, deviations
+from .passes import Feed, Pass, averaged
 
 _STEPS_PER_WEIGHT, _STEPS_PER_SOURCE, _MOST_STEPS = 5, 40, 1800
 """The least of the three sets the length. Longer searches bring starts closer together."""
@@ -34,11 +34,13 @@ _LONGEST_DIRECTION, _LONGEST_STEP = 0.5, 0.3
 _FIRST_ROUND, _ROUND_GROWTH = 3, 1.6
 """Round r begins at step 3 r^1.6: rounds lengthen as the densities settle."""
 _STEPS_PER_SUMMARY = 4
-"""One batch in this many also gives a histogram and the curvature, at twice the cost."""
+"""One batch in this many also gives a histogram and the curvature, at nearly twice the cost."""
 _BROAD_ROUNDS = 12
 """Densities stay broad this long, or they would lock a mixture in, and take as long to sharpen."""
-_FEWEST_ROUNDS = 8
-"""Before this, mixed sources may pass for independent under their broad densities."""
+_FEWEST_ROUNDS, _FEWEST_SPARSE_ROUNDS = 2, 8
+"""Under broad densities, sparse sources pass for independent while they still leak by 0.1%."""
+_SPARSE = 2
+"""A source's deviation over its mean size. It is 1.25 for a Gaussian, and 1.57 for t₃."""
 _PRIOR_POWER = 1e-3
 """A batch may hold none of a sparse source's events, so this share of its mean power stands in."""
 
@@ -59,20 +61,19 @@ def anneal(
     epochs = [rng.permutation(len(batches)) for _ in range(n_steps // len(batches) + 1)]
     order = np.concatenate(epochs)
 
-    def summarise(batch: Feed) -> Sums:
-        sums = batch.sum(Pass(unmixing, density, curvature=True, statistics=True))
+    def measure(batch: Feed, curvature: bool = False, statistics: bool = False) -> Sums:
+        sums = batch.sum(Pass(unmixing, density, curvature=curvature, statistics=statistics))
         return sums | {"count": batch.n_samples}
 
     def refit(means: Sums, number: int) -> tuple[Array, Density]:
         broad = min(max(2 - number / _BROAD_ROUNDS, 0), 1)
-        scales = np.linalg.norm(unmixing, axis=1), deviations(unmixing, rounding)
-        change = density.adapted(SourceSummary(means, n_samples, *scales, broad))
+        change = density.adapted(SourceSummary(means, n_samples, unmixing, rounding, broad))
         assert change
         return change[1][:, None] * unmixing, change[0]
 
-    unmixing, density = refit(_pooled([summarise(batches[0])]), first)
-    curvature = _curvature(_pooled([summarise(batches[-1])]), unmixing)[0]
-    velocity, was_independent = np.zeros((n, n)), False
+    unmixing, density = refit(_pooled([measure(batches[0], statistics=True)]), first)
+    curvature = _curvature(_pooled([measure(batches[-1], curvature=True)]), unmixing)[0]
+    velocity, was_independent = np.zeros((n, n), np.float32), False
     for number in count(first):
         start, stop = (min(_first_step(r), n_steps) for r in (number, number + 1))
         if start == stop:
@@ -80,14 +81,15 @@ def anneal(
         blocks = block_inverse(np.maximum(curvature, _LEAST_CURVATURE), _LEAST_EIGENVALUE)
         np.fill_diagonal(blocks[0], 0)
         scales = np.linalg.norm(unmixing, axis=1, keepdims=True)
-        unit, ratios, summaries = unmixing / scales, scales / scales.T, []
+        # The batches' noise is far above the rounding of float32, in which the steps are quicker.
+        unit, blocks = (unmixing / scales).astype(np.float32), blocks.astype(np.float32)
+        ratios, summaries = scales / scales.T, []
         for step in range(start, stop):
-            batch = batches[order[step]]
-            if (stop - 1 - step) % _STEPS_PER_SUMMARY == 0:
-                summaries.append(sums := summarise(batch))
-            else:
-                sums = batch.sum(Pass(unmixing, density))
-            moments = sums["moments"] * (ratios / batch.n_samples)
+            summarised = (stop - 1 - step) % _STEPS_PER_SUMMARY == 0
+            sums = measure(batches[order[step]], curvature=summarised, statistics=summarised)
+            if summarised:
+                summaries.append(sums)
+            moments = (sums["moments"] * ratios).astype(np.float32) / sums["count"]
             step_size = _STEP_SIZE * (1 - step / n_steps)
             unit, velocity = _nesterov_step(unit, velocity, moments, blocks, step_size)
             unmixing = scales * unit
@@ -97,7 +99,8 @@ def anneal(
         curvature = (curvature + latest) / 2
         unmixing, density = refit(means, number + 1)
         yield unmixing, density
-        if independent and was_independent and number >= _FEWEST_ROUNDS:
+        fewest = _FEWEST_SPARSE_ROUNDS if _longest_row(unmixing) > _SPARSE else _FEWEST_ROUNDS
+        if independent and was_independent and number >= fewest:
             return
         was_independent = independent
 
@@ -106,8 +109,8 @@ def _first_step(round_number: int) -> int:
     return int(_FIRST_ROUND * round_number**_ROUND_GROWTH)
 
 
-def _pooled(summaries: list[Sums]) -> Sums:
-    sums = add_up(summaries)
+def _pooled(parts: list[Sums]) -> Sums:
+    sums = add_up(parts)
     return averaged(sums, sums["count"])
 
 

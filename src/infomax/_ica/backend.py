@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import array_api_compat as compat
@@ -65,7 +65,14 @@ def double(array: Any) -> Any:
 
 def row_sums(array: Any) -> Any:
     """Return the sum of each row in float64, as a product, which is the fastest way."""
+    if isinstance(array, np.ndarray):
+        return double(array @ _ones(array.shape[1], array.dtype))
     return double(array @ namespace(array).ones_like(array[0]))
+
+
+@lru_cache(maxsize=4)
+def _ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
 
 
 def indices(array: Any) -> Any:
@@ -107,25 +114,27 @@ def is_on_cpu(array: Any) -> bool:
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    """Return the libraries' own controllers, which are far quicker than `threadpool_limits`."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _ThreadPool:
     """The process's one pool of threads, beneath which BLAS is held to a single thread."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._stack = threading.Lock(), 0, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
         self.size = 1
 
     def join(self) -> None:
         with self._lock:
             if not self._users:
                 # BLAS has already read the affinity mask, OMP_NUM_THREADS and the user's limits.
-                limits = [library["num_threads"] for library in _blas().info()]
-                self.size = min(limits, default=os.cpu_count() or 1)
-                self._stack.enter_context(_blas().limit(limits=1))
-                self.pool = self._stack.enter_context(ThreadPoolExecutor(self.size))
+                self._limits = [library.get_num_threads() for library in _blas()]
+                self.size = min(self._limits) if self._limits else os.cpu_count() or 1
+                for library in _blas():
+                    library.set_num_threads(1)
+                self.pool = ThreadPoolExecutor(self.size)
             self._users += 1
 
     def leave(self) -> None:
@@ -133,7 +142,8 @@ class _ThreadPool:
             self._users -= 1
             if not self._users:
                 self.pool.shutdown(cancel_futures=True)
-                self._stack.close()
+                for library, limit in zip(_blas(), self._limits, strict=True):
+                    library.set_num_threads(limit)
                 self.size = 1
 
 

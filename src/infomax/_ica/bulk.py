@@ -13,6 +13,7 @@ import numpy as np
 from .._core.checks import Array
 from .._core.statistics import lattice_step, whiten
 from . import stretches as _stretches
+from .backend import row_sums
 from .rows import RowReader
 
 
@@ -177,13 +178,13 @@ def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bu
     """Describe `sample` without its furthest `tail` share, and without the channels `flat`."""
     values = _standard(sample.values, sample.centre, sample.scale)
     values[:, flat] = 0
-    values = values[~_in_transients(values)]
+    values = values.compress(~_in_transients(values), axis=0)
     count, n_channels = values.shape
     floor = np.diag(np.minimum(rounding / sample.scale, 1e3) ** 2 / 12 + _FLOAT_FLOOR)
     inner = count - 1 - int(count * tail)
-    squares = np.vecdot(values, values)
+    squares = row_sums(values * values)
     for _ in range(2):  # Trim by each channel's own deviation, and then by the covariance.
-        kept = values[np.argpartition(squares, inner)[: inner + 1]]
+        kept = values.take(np.argpartition(squares, inner)[: inner + 1], axis=0)
         covariance = kept.T @ kept / len(kept)
         if count < 4 * n_channels:
             covariance = np.diag(np.diag(covariance))
@@ -191,7 +192,7 @@ def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bu
         matrix = whiten(covariance + _RIDGE * covariance.trace() * np.eye(n_channels), 0).matrix
         matrix[flat] = 0
         white = values @ matrix
-        squares = np.vecdot(white, white)
+        squares = row_sums(white * white)
     squares.sort()
     # By chance, the other channels explain about n_channels / count of a channel's variance.
     inflation = covariance.diagonal() * np.vecdot(matrix, matrix)
@@ -215,7 +216,7 @@ def excursions(squares: Array, steps: Array, floor: float) -> Array:
 
 def _in_transients(standard: Array) -> Array:
     """Mark the rest of each far excursion, so that it counts as one sample however long."""
-    squares, floor = np.vecdot(standard, standard), 4.0 * standard.shape[1]
+    squares, floor = row_sums(standard * standard), 4.0 * standard.shape[1]
     if squares.max() < THRESHOLDS.far**2:
         return np.zeros(len(squares), bool)
     changes = np.diff(standard, axis=0)

@@ -38,11 +38,16 @@ class SourceSummary(NamedTuple):
 
     means: Sums
     n_samples: int
-    deviations: Array
+    unmixing: Array
     rounding: Array
-    """The deviation of each source's rounding noise."""
+    """The covariance of the rounding noise."""
     broad: float = 0
     """From 0 to 1: how much detail to leave out, since the sources may still be mixed."""
+
+
+def deviations(unmixing: Array, covariance: Array) -> Array:
+    """Return the deviation that noise of this covariance gives each source."""
+    return np.sqrt(np.abs(np.vecdot(unmixing @ covariance, unmixing)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +101,14 @@ class Density:
         return height[:, ::2], np.cumulative_sum(pieces, axis=1, include_initial=True)
 
 
+def _quadratic(t: Block, constant: Any, factor: Any) -> Block:
+    """Return `constant` + `factor` t², with no temporary arrays."""
+    result = t * t
+    result *= factor
+    result += constant
+    return result
+
+
 def _log_2cosh(y: Block) -> Block:
     xp, size = namespace(y), abs(y)
     return size + xp.log(1 + xp.exp(-2 * size))
@@ -119,7 +132,7 @@ class LogisticDensity(Density):
     ) -> tuple[Block, Block, Sums]:
         score = y * 0.5
         namespace(y).tanh(score, out=score)
-        return score, 0.5 - 0.5 * (score * score) if slope else None, {}
+        return score, _quadratic(score, 0.5, -0.5) if slope else None, {}
 
     def log_normalisers(self, n_sources: int) -> Array:
         return np.zeros(n_sources)
@@ -150,7 +163,7 @@ class ExtendedDensity(Density):
         if statistics:
             pairs = {"tanh²": (score, score), "y tanh": (y, score), "y²": (y, y)}
             sums = {name: double(xp.vecdot(*pair)) for name, pair in pairs.items()}
-        derivative = 1 + signs - signs * (score * score) if slope else None
+        derivative = _quadratic(score, 1 + signs, -signs) if slope else None
         if (self.signs < 0).any():
             score *= signs
         score += y
@@ -246,18 +259,17 @@ class LearnedDensity(Density):
     def adapted(self, summary: SourceSummary) -> tuple[Self, Array]:
         factors = 1 / summary.means["size"]
         shares = histograms.rescaled(summary.means["histogram"].reshape(-1, BINS), factors)
-        spread = summary.deviations * factors
+        spread = np.sqrt(np.vecdot(summary.unmixing, summary.unmixing)) * factors
         blur = _LEAST_BLUR * np.sqrt(spread)
         if summary.broad:
             # The sharper and sparser a source, the more readily a peak would lock its mixture in.
             sharp = np.minimum(histograms.sharpness(shares, summary.n_samples) / _SHARP, 1)
             widest = _BROAD_BLUR * spread + _SHARP_BLUR * sharp * spread**1.5
             blur *= (np.minimum(widest, _WIDEST_BLUR) / blur) ** summary.broad
-        comb = _COMB_BLUR * summary.rounding * factors
+        comb = _COMB_BLUR * deviations(summary.unmixing, summary.rounding) * factors
         shares = histograms.blurred(shares, np.hypot(blur, comb))
-        return type(self)(
-            histograms.fit_splines(self.coefficients, shares, summary.n_samples)
-        ), factors
+        theta = histograms.fit_splines(self.coefficients, shares, summary.n_samples)
+        return type(self)(theta), factors
 
     def arranged(self, order: Array, signs: Array) -> Self:
         theta = self.coefficients[order]

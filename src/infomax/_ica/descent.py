@@ -15,7 +15,7 @@ import numpy as np
 from .._core.checks import Array
 from .backend import Sums
 from .densities import Density, SourceSummary
-from .passes import Feed, Pass, averaged, deviations
+from .passes import Feed, Pass, averaged
 
 _LEAST_EIGENVALUE = 0.01
 """Of a block of the Hessian. Gaussian pairs have 0, and would otherwise take endless steps."""
@@ -80,8 +80,8 @@ def block_inverse(curvature: Array, floor: float = _LEAST_EIGENVALUE) -> Array:
     lifted = curvature + np.maximum(np.maximum(floor, -lowest) - lowest, 0)
     scale = 1 / (lifted * lifted.T - 1)
     inverse = np.array([lifted.T * scale, scale])
-    np.fill_diagonal(inverse[0], 1 / (np.maximum(curvature.diagonal(), 0) + 1))
-    np.fill_diagonal(inverse[1], 0)
+    diagonals = inverse.reshape(2, -1)[:, :: len(curvature) + 1]
+    diagonals[0], diagonals[1] = 1 / (np.maximum(curvature.diagonal(), 0) + 1), 0
     return inverse
 
 
@@ -188,8 +188,7 @@ class Iterate:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class DescentState:
+class DescentState(NamedTuple):
     """An iterate, and what decides how the next is found. All but `n_iter` count on one feed."""
 
     point: Iterate
@@ -254,7 +253,7 @@ class Descent:
             point = state.point
             measured = self._measure(point.unmixing, point.density, precise=True)
             point = self._iterate(point, point.unmixing, point.density, measured)
-            state = replace(state, point=point, precise=True, stalls=0)
+            state = state._replace(point=point, precise=True, stalls=0)
         if state.learning and state.age and state.point.meets(tol):
             state = self._refreshed(state, state.point.unmixing)
         return state
@@ -284,34 +283,33 @@ class Descent:
                 change = _damped(point.gradient, means["gradient"], size, slope, end_slope)
                 memory = point.memory.added(size * direction, change)
                 point = self._iterate(point, unmixing, point.density, means, memory)
-                state = replace(state, point=point, n_iter=n_iter, age=age, overshot=trial > 0)
+                state = state._replace(point=point, n_iter=n_iter, age=age, overshot=trial > 0)
                 return self._refitted(state, means) if refresh else state
         point = replace(point, memory=Lbfgs.empty(direction.size))
-        return replace(state, point=point, n_iter=n_iter, age=age, stalls=state.stalls + 1)
+        return state._replace(point=point, n_iter=n_iter, age=age, stalls=state.stalls + 1)
 
     def _refreshed(self, state: DescentState, unmixing: Array) -> DescentState:
         """Measure the curvature at `unmixing`, and refit the densities there."""
         density = state.point.density
         means = self._measure(unmixing, density, state.precise, not state.learning, True)
         point = self._iterate(state.point, unmixing, density, means)
-        return self._refitted(replace(state, point=point), means)
+        return self._refitted(state._replace(point=point), means)
 
     def _refitted(self, state: DescentState, means: Sums) -> DescentState:
         """Fit the densities to the `means` of the latest pass, and measure the loss under them."""
         point, refit = state.point, None
         if state.refits < _MOST_REFITS:
-            scales = np.sqrt(np.vecdot(point.unmixing, point.unmixing))
-            rounding = deviations(point.unmixing, self.rounding)
-            refit = point.density.adapted(SourceSummary(means, point.n_samples, scales, rounding))
+            summary = SourceSummary(means, point.n_samples, point.unmixing, self.rounding)
+            refit = point.density.adapted(summary)
         if refit is None:
-            return replace(state, age=0)
+            return state._replace(age=0)
         (density, factors), refits = refit, state.refits + 1
         unmixing = factors[:, None] * point.unmixing
         settled = state.age > 0 and point.meets(Tolerance(0, 1))
         curvature = not settled or refits % _REFITS_PER_HESSIAN == 0
         means = self._measure(unmixing, density, state.precise, curvature)
         point = self._iterate(point, unmixing, density, means)
-        return replace(state, point=point, age=0, refits=refits)
+        return state._replace(point=point, age=0, refits=refits)
 
     def _measure(
         self,
@@ -336,7 +334,8 @@ class Descent:
                 least = _LEAST_CURVATURE * np.outer(means["slope"], means["power"])
                 means["curvature"] = np.maximum(means["curvature"], least)
                 means["curvature"] -= multipliers * covariance.diagonal()
-        gradient[:, self.pinned] = 0
+        if len(self.pinned):
+            gradient[:, self.pinned] = 0
         return means | {"gradient": gradient, "loss": loss}
 
     def _iterate(

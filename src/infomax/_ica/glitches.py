@@ -13,8 +13,9 @@ from scipy import special
 from .._core.checks import Array
 from .._core.devices import to_numpy
 from .._core.errors import DataWarning, warn
+from .._core.numerics import HUGE
 from . import stretches as _stretches
-from .backend import Sums, double, like, namespace
+from .backend import Sums, double, like, namespace, row_sums
 from .bulk import THRESHOLDS, Bulk, RowSample, excursions, fit_bulk
 from .rows import RowReader, centred, select
 
@@ -195,7 +196,7 @@ def _block_excursions(bulk: Bulk, least: float, skip: Array, block: Any, start: 
     values *= like(1 / bulk.scale, values)
     values = xp.astype(values, xp.float32)
     white = values @ like(bulk.matrix, values)
-    squares = np.nan_to_num(to_numpy(xp.vecdot(white, white)), nan=np.inf)
+    squares = np.fmin(to_numpy(row_sums(white * white)), HUGE)  # Overflow may give NaN.
     stretches, peaks = _stretches.NONE, np.empty(0, np.intp)
     if squares.max(initial=0) > least or squares[[0, -1][: len(squares)]].sum() > bulk.tail:
         out = np.flatnonzero(squares > bulk.tail)

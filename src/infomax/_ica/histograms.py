@@ -24,6 +24,7 @@ _MOST_DECAY = 50
 
 _QUANTILE_STEPS = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
 """Of the integral over quantiles: close together in the tails, where the density changes fast."""
+_LEVELS, _LEVEL_WEIGHTS = (_QUANTILE_STEPS[1:] + _QUANTILE_STEPS[:-1]) / 2, np.diff(_QUANTILE_STEPS)
 _NARROWEST_WINDOW = 0.004
 """The share of the samples on each side of a quantile. Fewer would span only a cell or two."""
 
@@ -48,7 +49,7 @@ _MOST_SAMPLES = 30_000
 _SHARP, _LOOSE = 0.03, 0.01
 """Beyond this `sharpness` the penalty falls towards this share, so that edges can be fitted."""
 _LEAST_DECREMENT = 1e-4
-"""Newton's method converges quadratically, so the step that follows leaves about its square."""
+"""Newton's method converges quadratically, so the last step leaves about the square of this."""
 _MOST_NEWTON_STEPS, _MOST_BACKTRACKS = 40, 30
 """Only guards: the loss is convex, and a fit takes about three steps."""
 _LOSS_ROUNDING = 1e-13
@@ -133,11 +134,10 @@ def spacing_entropy(counts: Array) -> Array:
     """Return Vasicek's estimate of the entropy from each row's histogram, in nats."""
     count = counts[0].sum()
     window = min(max(count**-0.5, _NARROWEST_WINDOW), 0.5)
-    levels = (_QUANTILE_STEPS[1:] + _QUANTILE_STEPS[:-1]) / 2
     # The outermost ranks stay inside the cells of the outermost samples.
-    ranks = np.clip(count * (levels + np.array([[-window], [window]])), 0.25, count - 0.25)
+    ranks = np.clip(count * (_LEVELS + np.array([[-window], [window]])), 0.25, count - 0.25)
     ends = quantiles(counts, ranks)
-    return np.log((ends[:, 1] - ends[:, 0]) / (2 * window)) @ np.diff(_QUANTILE_STEPS)
+    return np.log((ends[:, 1] - ends[:, 0]) / (2 * window)) @ _LEVEL_WEIGHTS
 
 
 def sharpness(shares: Array, n_samples: int) -> Array:

@@ -27,7 +27,7 @@ from .backend import (
     row_sums,
     tally,
 )
-from .densities import Density
+from .densities import Density, deviations
 from .histograms import position, spacing_entropy
 
 MOST_SAMPLES = 2**20
@@ -204,17 +204,22 @@ def run_products(a: Block, b: Block, run: int) -> Block:
     xp, length = namespace(a), a.shape[1]
     whole = length - length % run
     left, right = (m[:, :whole].reshape(len(m), whole // run, run).swapaxes(0, 1) for m in (a, b))
-    return double(xp.concat([left @ right.swapaxes(1, 2), (a[:, whole:] @ b[:, whole:].T)[None]]))
+    products = left @ right.swapaxes(1, 2)
+    if whole < length:
+        products = xp.concat([products, (a[:, whole:] @ b[:, whole:].T)[None]])
+    return double(products)
+
+
+def run_sums(a: Block, run: int) -> Block:
+    """Return the sums of the rows over the runs of `run_products`: runs × rows × 1."""
+    if not isinstance(a, np.ndarray):
+        return run_products(a, namespace(a).ones_like(a[:1]), run)
+    return double(np.add.reduceat(a, np.arange(0, a.shape[1], run), axis=1)).T[:, :, None]
 
 
 def unit_rows(unmixing: Array) -> Array:
     """Return the weights that give the same sources at unit variance."""
     return unmixing / np.sqrt(np.vecdot(unmixing, unmixing))[:, None]
-
-
-def deviations(unmixing: Array, covariance: Array) -> Array:
-    """Return the deviation that noise of this covariance gives each source."""
-    return np.sqrt(np.abs(np.vecdot(unmixing @ covariance, unmixing)))
 
 
 def pair_cumulants(fourth: Array, correlation: Array) -> Array:

@@ -19,7 +19,7 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.results import Result
-from .backend import Block, Sums, add_up, like, namespace, row_sums
+from .backend import Block, Sums, add_up, double, like, namespace, row_sums
 from .densities import Density
 from .passes import (
     MOST_SAMPLES,
@@ -29,6 +29,7 @@ from .passes import (
     pair_cumulants,
     product,
     run_products,
+    run_sums,
     sources,
     tile_length,
 )
@@ -206,39 +207,36 @@ class _ScatterPass:
     def _tile(self, y: Block) -> Sums:
         xp, held = namespace(y), y
         score, slope, sums = self.density.terms(y, slope=True, statistics=not self.segment)
-        terms = {"slope": slope, "ψ": score, "y": y, "ψy": score * y, "ψ²": score * score}
+        terms = {"slope": slope, "ψ": score, "y": y}
         if self.fences is not None:
             low, high = like(self.fences[:, :, None], y)
             held = xp.minimum(xp.maximum(y, low), high)
             terms |= {"h": held, "inside": xp.astype(held == y, y.dtype)}
         sums |= {name: row_sums(term) for name, term in terms.items()}
+        sums |= {"ψy": double(xp.vecdot(score, y)), "ψ²": double(xp.vecdot(score, score))}
         sums["count"] = row_sums(xp.ones_like(y[:1]))
         if not self.segment:
             return sums | {"ψh": product(score, held), "yh": product(y, held)}
         return sums | self._segments(y, held, score, slope)
 
     def _segments(self, y: Block, held: Block, score: Block, slope: Block) -> Sums:
-        xp, ones = namespace(y), namespace(y).ones_like(y[:1])
-
-        def summed(a: Block, b: Block = ones) -> Block:
-            return run_products(a, b, self.segment)
-
+        xp, run = namespace(y), self.segment
         unit = y * like(1 / self.gains[:, None], y)
         squares = unit * unit
         bell = xp.exp(squares * -0.25)
         ringed = squares * bell
+        power, rings, lengths = (run_sums(a, run) for a in (squares, ringed, xp.ones_like(y[:1])))
         # How ⟨bell(y_i)⟩ falls as source i is turned towards j, or rises if it is flat. Each
         # segment counts in units of the pair's power, so that no burst drowns the others.
-        power, rings = summed(squares), summed(ringed)
-        turn = (summed(bell - ringed * 0.5, squares) - rings) * summed(ones)
+        turn = (run_products(bell - ringed * 0.5, squares, run) - rings) * lengths
         turn /= power + power.swapaxes(1, 2) + NEGLIGIBLE_MOMENT
-        stein, plain = summed(score, held), summed(y, held)
+        stein, plain = run_products(score, held, run), run_products(y, held, run)
         parts = {
             "ψh": stein,
             "yh": plain,
             "turn": turn,
-            "skew": summed((bell - _BELL_SLOPE) * unit)[:, :, 0],
-            "cubic": summed((squares - 3) * unit, unit),
+            "skew": run_sums((bell - _BELL_SLOPE) * unit, run)[:, :, 0],
+            "cubic": run_products((squares - 3) * unit, unit, run),
         }
         parts |= {f"{name}²": part * part for name, part in parts.items()}
         parts |= {f"{name} ᵀ": parts[name] * parts[name].swapaxes(1, 2) for name in ("ψh", "turn")}

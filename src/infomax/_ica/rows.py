@@ -68,6 +68,8 @@ class RowReader:
                 rows = checks.numeric(self.data[start : min(start + span, n)], "x")
             return _fold(function, rows, start, length)
 
+        if span >= n:
+            return visit(0)
         starts = range(0, n, span)
         waves = (starts[i : i + at_once] for i in range(0, len(starts), at_once))
         return add_up(add_up(thread_map(visit, wave)) for wave in waves)
@@ -218,7 +220,11 @@ def select(block: Any, start: int, skip: Array, share: float = 1) -> tuple[Any, 
     The choice depends on a row's number alone, so it is the same however the blocks are cut.
     """
     chosen = _chosen(start, start + len(block), skip, share)
-    return (block if len(chosen) == len(block) else block[chosen]), chosen + start
+    if len(chosen) < len(block):
+        # For short rows, NumPy's `take` is many times as fast as its indexing.
+        in_rows = isinstance(block, np.ndarray) and block.flags.c_contiguous
+        block = block.take(chosen, axis=0) if in_rows else block[chosen]
+    return block, chosen + start
 
 
 def _chosen(start: int, stop: int, skip: Array, share: float) -> Array:

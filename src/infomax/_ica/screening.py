@@ -63,7 +63,7 @@ class Screening(Result):
         """A mask over the samples, true where one is left out for any cause."""
         return _stretches.to_mask(self._skipped, 0, self.n_samples)
 
-    @property
+    @cached_property
     def n_left_out(self) -> int:
         """The number of samples that are left out."""
         return _stretches.count(self._skipped)
@@ -178,7 +178,7 @@ def _with_holds(rows: RowReader, known: Screening) -> tuple[Screening, RowSample
         known = replace(known, stuck=np.union1d(known.stuck, np.setdiff1d(stuck[:, 0], known.flat)))
         sample = RowSample.of(rows, known._skipped)
     clipped = find_clipping(rows, known._skipped, sample.ordered, rests)
-    if len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
+    if len(clipped) and len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
         known = _with_faults(known, "clipped", clipped)
         sample = RowSample.of(rows, known._skipped)
     return known, sample
@@ -193,6 +193,8 @@ def _with_glitches(
     while True:
         bulk = fit_bulk(sample, tail, rounding, known.flat)
         glitches, pulses = find_glitches(rows, known._skipped, bulk)
+        if not len(glitches.stretches):
+            return known, bulk, pulses
         lengths = np.diff(glitches.stretches)[:, 0]
         trails = np.where(lengths >= THRESHOLDS.apart, THRESHOLDS.trail * lengths, 0).astype(int)
         stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)

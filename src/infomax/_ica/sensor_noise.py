@@ -20,7 +20,7 @@ from .._core.numerics import TINY
 from .backend import Block, Sums, add_up, like, namespace
 from .densities import SourceSummary
 from .histograms import BINS, quantiles
-from .passes import Feed, Pass, averaged, deviations, mean_loss, product, sources, unit_rows
+from .passes import Feed, Pass, averaged, mean_loss, product, sources, unit_rows
 from .reliability import BIAS_ERRORS, NEGLIGIBLE_MOMENT, NEGLIGIBLE_VARIANCE, Scatter
 from .solver import Separation
 
@@ -178,9 +178,10 @@ def _refitted(feed: Feed, fit: Separation, means: Sums, number: int) -> tuple[Se
 
     Both close in step by step, since neither can follow a large change.
     """
-    rounding = deviations(fit.weights, fit.rounding)
     broad = max(1 - number / _BROAD_STEPS, 0)
-    change = fit.density.adapted(SourceSummary(means, feed.n_samples, fit.gains, rounding, broad))
+    change = fit.density.adapted(
+        SourceSummary(means, feed.n_samples, fit.weights, fit.rounding, broad)
+    )
     assert change
     quartiles = (
         quantiles(means["histogram"].reshape(-1, BINS), np.array([0.25, 0.75])).T * change[1]

@@ -42,7 +42,7 @@ def overlap(stretches: Array, others: Array) -> Array:
 
 def count(stretches: Array) -> int:
     """Return the number of samples."""
-    return int(np.sum(stretches[:, 1] - stretches[:, 0]))
+    return int((stretches[:, 1] - stretches[:, 0]).sum())
 
 
 def to_mask(stretches: Array, start: int, stop: int) -> Array:

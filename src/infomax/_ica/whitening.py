@@ -65,30 +65,33 @@ def whitening_for(
     steps = screening.rounding[live] / deviation
     matrix, patterns = _signal(correlation, steps, np.abs(screened.mean[live]) / deviation, n_kept)
     rank = len(matrix)
-    if isinstance(n_components, int):
-        n_components = min(n_components, rank)
-
-    units = deviation / deviation.max()
-    weights = np.ones(len(units))
-    if n_components not in (None, rank):
-        weights = _trust(correlation) if standardise else units
-    left, _, axes = np.linalg.svd(weights[:, None] * patterns, full_matrices=False)
-    count = n_components or rank
-    if isinstance(count, float):
-        powers = (patterns @ axes.T) ** 2
-        scales = [units, np.ones(len(units))] if standardise else [units]
-        count = max(_count_for(count, scale**2 @ powers) for scale in scales)
-    if count == len(units):
-        # The solver starts from the identity, and does best from whitened channels.
-        left, _, axes = np.linalg.svd(patterns)
-        axes = left @ axes
-    else:
-        axes = axes[:count] * signs_of(left[:, :count])[:, None]
-
+    axes = _axes(patterns, correlation, deviation / deviation.max(), n_components, standardise)
     full_matrix, full_patterns = np.zeros((len(axes), len(live))), np.zeros((len(live), len(axes)))
     full_matrix[:, live] = axes @ matrix / deviation
     full_patterns[live] = deviation[:, None] * (patterns @ axes.T)
     return Whitening(screened.mean, full_matrix, full_patterns, rank, screened.skip)
+
+
+def _axes(
+    patterns: Array, correlation: Array, units: Array, wanted: int | float | None, standardise: bool
+) -> Array:
+    """Return the directions to keep among the white dimensions, whose maps are `patterns`."""
+    n_channels, rank = patterns.shape
+    count = min(wanted or rank, rank)
+    if count < n_channels:
+        weights = np.ones(n_channels)
+        if count < rank:
+            weights = _trust(correlation) if standardise else units
+        left, _, axes = np.linalg.svd(weights[:, None] * patterns, full_matrices=False)
+        if isinstance(count, float):
+            powers = (patterns @ axes.T) ** 2
+            scales = [units, np.ones(n_channels)] if standardise else [units]
+            count = max(_count_for(count, scale**2 @ powers) for scale in scales)
+        if count < n_channels:
+            return axes[:count] * signs_of(left[:, :count])[:, None]
+    # The solver starts from the identity, and does best from whitened channels.
+    left, _, right = np.linalg.svd(patterns)
+    return left @ right
 
 
 def signs_of(columns: Array) -> Array:
