@@ -290,3 +290,10 @@ def test_refusals():
             im.information(encoder, normal(20), method=method)
     with pytest.raises(im.InputError, match="needs rates from 0"):
         im.information(im.Encoder(rotation(3), "linear", noise="poisson"), normal(3))
+
+
+def test_noise_that_rounding_hides_is_refused():
+    with pytest.raises(im.InputError, match="lost in the rounding"):
+        im.information(im.Encoder([[1], [-2]], "bump", noise=1e-20), stats.norm())
+    linear = im.information(im.Encoder([[3], [4]], "linear", noise=1e-20), stats.norm())
+    assert linear.bits == pytest.approx(np.log2(5e20))

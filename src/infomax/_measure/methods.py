@@ -36,6 +36,7 @@ from .sampling_error import error_in_space, error_on_line
 _PROBES = 2000  # Draws on which the rates are checked against the noise's range.
 _AVERAGED = 4e6  # Numbers drawn for the mean rate, which is then known to about 0.1%.
 _NEGLIGIBLE = 1e-5  # Of a curve's range: the noise that stands in for none.
+_MOST_DEVIATIONS = 0.1 / EPS  # From a rate of 0. Rounding then moves a rate by a tenth of one.
 _LEVELS_APART = 30  # Deviations between a noiseless neuron's levels. No two are then confused.
 
 
@@ -67,7 +68,7 @@ def _noisy_drives(encoder: Encoder, x: Array, goal: Goal) -> Array:
 
 def _population_estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
     x = stimulus.independent_draws(_PROBES, goal.rng)
-    encoder.noise.checked(encoder.activate(_noisy_drives(encoder, x, goal)))
+    rates = encoder.noise.checked(encoder.activate(_noisy_drives(encoder, x, goal)))
     constant = not np.ptp(x, axis=0).any() and not stimulus.covariance.any()
     if constant or not stimulus.most_information or not encoder.matrix.any():
         return Estimate.exactly(0.0, "closed-form")
@@ -76,6 +77,13 @@ def _population_estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal
     encoder = replace(encoder, tuning=curves if isinstance(encoder.tuning, tuple) else curves[0])
     if encoder.noise.is_noiseless:
         return _without_noise(encoder, stimulus, encoder.drive(x), method, goal)
+    if np.abs(encoder.noise.whiten(rates)).max() > _MOST_DEVIATIONS:
+        if found := closed_form(encoder, decompose(encoder, stimulus)):
+            return found
+        raise InputError(
+            "The noise is so small that it is lost in the rounding of the rates; "
+            "raise it, or set it to 0."
+        )
     return _with_noise(encoder, stimulus, method, goal)
 
 

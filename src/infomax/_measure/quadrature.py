@@ -74,7 +74,7 @@ def listed_rule(encoder: Encoder, stimulus: Stimulus) -> Rule:
 class Summation(Method):
     """Sums over every pattern of responses on each rule in turn. Their change shows the error."""
 
-    share = 1 / 8
+    share = 1 / 6
 
     def __init__(self, rules: Iterator[Rule]) -> None:
         self._rules = rules
@@ -87,7 +87,8 @@ class Summation(Method):
         if not (rule := next(self._rules, None)):
             return math.inf
         self._rule, each = rule, rule.likelihood.divergence_cost
-        return each * rule.likelihood.count_patterns(allowed / each, _SIMULATION_ERROR)
+        # Half is kept for the step that shows this one's error.
+        return each * rule.likelihood.count_patterns(allowed / 2 / each, _SIMULATION_ERROR)
 
     def refine(self, evaluations: float) -> Estimate:
         rule, likelihood = self._rule, self._rule.likelihood

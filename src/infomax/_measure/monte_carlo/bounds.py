@@ -118,9 +118,11 @@ class MonteCarlo(Method):
         self._latest = Estimate(
             value, *ends, "monte-carlo", gap, done * each, divergences=divergences
         )
-        # Twice the interquartile range is the margin's multiple of a Gaussian's deviation.
+        # Twice the interquartile range is the margin's multiple of a Gaussian's deviation. What
+        # lies beyond it counts as failure only so far as the two bounds disagree on it.
         bulk = 2 * np.subtract(*np.percentile(upper, [75, 25])) / np.sqrt(done)
-        self._robust_scatter = min(below, above, bulk)
+        failure = mean_and_margin(upper - lower)[1]
+        self._robust_scatter = max(min(below, above, bulk), self._latest.scatter - failure)
         best = tighter(self._earlier, self._latest)
         wide = best.gap > 2 * self._goal.target(self.usual_error(best))
         return best.noting(_WIDE) if wide else best
