@@ -9,7 +9,7 @@ from ..._core.checks import Array
 from ..._core.numerics import blocks
 from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..driver import Divergences, Estimate, Goal, Method, growth_needed, tighter
+from ..driver import Divergences, Estimate, Goal, Method, growth_needed, mean_and_margin, tighter
 from .trials import (
     Controls,
     Experiment,
