@@ -4,22 +4,19 @@ import numpy as np
 import pytest
 
 import infomax as im
+from infomax._optimise.families import ScaledCurves, Staircases, WhiteSplines
 from infomax._optimise.population import surrogate as _surrogate
-from infomax._optimise.population.channel import Channel
-from infomax._optimise.population.filters import CentreSurround, Free
-from infomax._optimise.population.layer import Layer
-from infomax._optimise.population.logdet import mean_log_det
-from infomax._optimise.population.nodes import Quadrature
-from infomax._optimise.population.request import checked_problem
-from infomax._optimise.population.shapes import Named, Smooth, Steps
-from infomax._optimise.population.space import white_space
+from infomax._optimise.population.exact import StimulusNodes, TrueInformation
+from infomax._optimise.population.layer import CentreSurround, FreeFilters, TunableLayer
+from infomax._optimise.population.problem import checked_problem, white_space
+from infomax._optimise.population.surrogate import mean_log_det
 
 SHAPES = {
-    "softplus": lambda capped: Named(im.tuning.Softplus(), capped),
-    "logistic": lambda capped: Named(im.tuning.Logistic(), capped),
-    "rectifier": lambda capped: Named(im.tuning.Rectifier(), capped),
-    "smooth": Smooth,
-    "steps": lambda _: Steps(np.array([0, 0.3, 0.6, 1])),
+    "softplus": lambda capped: ScaledCurves.of_heights(im.tuning.Softplus(), capped),
+    "logistic": lambda capped: ScaledCurves.of_heights(im.tuning.Logistic(), capped),
+    "rectifier": lambda capped: ScaledCurves.of_heights(im.tuning.Rectifier(), capped),
+    "smooth": WhiteSplines,
+    "steps": lambda _: Staircases(np.array([0, 0.3, 0.6, 1])),
 }
 SETTINGS = {
     "gaussian, both limits": (im.noise.Gaussian([0.7, 1]), (-0.5, 3, 0.9), 0.3, 0.2),
@@ -34,11 +31,15 @@ def build(shape, setting, surround=False):
     stimulus = im.stimuli.Discrete(rng.standard_normal((12, 6)) + 1)
     problem = checked_problem(stimulus, 2, noise, rates, *blurs, None)
     space = white_space(stimulus.mean, stimulus.covariance, problem.input_noise)
-    filters = CentreSurround(space, (2, 3), 2) if surround else Free(space, problem.polarity)
-    layer = Layer(problem, space, filters, SHAPES[shape](rates[1] is not None))
+    filters = CentreSurround(space, (2, 3), 2) if surround else FreeFilters(space, problem.polarity)
+    layer = TunableLayer(problem, space, filters, SHAPES[shape](rates[1] is not None))
     thresholds = rng.normal(0, 0.5, (2, 3 if shape == "steps" else 1))
-    start = np.hstack([filters.initial(np.array([1, -1]), rng), layer.shape.initial(thresholds)])
-    return layer, start + 0.02 * rng.standard_normal(start.shape), Quadrature(stimulus, space, 64)
+    start = np.hstack([filters.initial(np.array([1, -1]), rng), layer.family.initial(thresholds)])
+    return (
+        layer,
+        start + 0.02 * rng.standard_normal(start.shape),
+        StimulusNodes(stimulus, space, 64),
+    )
 
 
 def check(function, point, rtol=2e-5):
@@ -53,14 +54,14 @@ def check(function, point, rtol=2e-5):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_true_information(shape, setting, surround):
     layer, start, quadrature = build(shape, setting, surround)
-    channel, nodes = Channel(layer), quadrature.random(np.random.default_rng(0))
+    channel, nodes = TrueInformation(layer), quadrature.random(np.random.default_rng(0))
     check(lambda parameters: channel(parameters, nodes, 0.2), start)
 
 
 def test_drawn_patterns_give_the_same_gradient_on_average():
     layer, start, quadrature = build("steps", "poisson, mean")
     rng = np.random.default_rng(0)
-    channel, nodes = Channel(layer), quadrature.random(rng)
+    channel, nodes = TrueInformation(layer), quadrature.random(rng)
     value, gradient = channel(start, nodes, 0.2)
     values, gradients = zip(*(channel(start, nodes, 0.2, rng) for _ in range(150)), strict=True)
     assert np.mean(values) == pytest.approx(value, rel=0.03)
@@ -97,7 +98,7 @@ def test_log_determinants(neurons, inputs, library):
 
 def test_a_filter_past_the_edge_of_its_polarity():
     layer, start, _ = build("logistic", "poisson, mean")
-    filters = Free(layer.space, np.array([-1, -1]))
+    filters = FreeFilters(layer.space, np.array([-1, -1]))
     assert (filters.white(start[:, :6])[0] @ layer.space.basis.T).sum(axis=1).max() < 1e-12
 
     def cubes(parameters):

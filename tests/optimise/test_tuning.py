@@ -9,8 +9,7 @@ from scipy import optimize, special, stats
 
 import infomax as im
 from infomax._optimise.limits import checked_limits
-from infomax._optimise.tuning.cells import Cells, Score
-from infomax._optimise.tuning.task import Task
+from infomax._optimise.tuning.task import Cells, Score, Task
 from infomax.noise import Binomial, Gaussian, NegativeBinomial, Poisson
 from infomax.stimuli import Discrete, as_stimulus
 from infomax.tuning import Clipped, Curve, Linear, Logistic, Polynomial, Softplus, Spline, Staircase

@@ -1,19 +1,68 @@
-"""Check the request, search, and report the capacity in bits."""
+"""`capacity` and its result: check the request, search, and report in bits."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._core import checks
+from ..._core.checks import Array
 from ..._core.errors import ConvergenceWarning, InputError, warn
 from ..._core.progress import Progress
-from ..._core.results import LN2
+from ..._core.results import LN2, Result
 from ...noise import Gaussian, Noise, as_noise
 from ..limits import Limits, checked_limits
-from .reach import span, useful_top
-from .result import Capacity
-from .search import search
+from .search import search, span, useful_top
+
+# The default gaps in bits, as the manual gives them. On a wide range the finer takes far longer.
+_NARROW_TOL, _WIDE_TOL, _WIDE_SPAN = 1e-6, 1e-4, 200
+_FINEST_TOL = 1e-13  # In nats. The sums are no more exact than this.
+_WIDEST_BOUNDED = (
+    1e4  # In deviations. Beyond this, scaling the noise loosens a bound by under 1e-3.
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Capacity(Result):
+    """The capacity of a noise model under limits on the rate. Every amount is in bits.
+
+    Attributes:
+        bits: The information that `levels` carry when used with `probabilities`.
+        gap: The true capacity, over all rates within the limits, is at most `bits` + `gap`.
+        levels: The rates to use, in increasing order.
+        probabilities: How often to use each.
+        converged: False if `gap` is larger than was asked for.
+    """
+
+    bits: float
+    gap: float
+    levels: Array
+    probabilities: Array
+    converged: bool
+
+    def __post_init__(self) -> None:
+        self._set(levels=np.asarray(self.levels), probabilities=np.asarray(self.probabilities))
+
+    @property
+    def nats(self) -> float:
+        """The capacity in nats."""
+        return self.bits * LN2
+
+    @property
+    def upper(self) -> float:
+        """What no distribution of rates within the limits can exceed."""
+        return self.bits + self.gap
+
+    def _summary(self) -> list[str]:
+        def show(values: Array) -> str:
+            return np.array2string(values, 200, threshold=12, formatter={"all": "{:.4g}".format})
+
+        return [
+            f"Capacity: {self.bits:.7g} bits (at most {self.gap:.2g} below the optimum)",
+            f"{len(self.levels):,} levels: {show(self.levels)}",
+            f"Probabilities: {show(self.probabilities)}",
+            *([] if self.converged else ["Did not converge"]),
+        ]
 
 
 def capacity(
@@ -40,7 +89,8 @@ def capacity(
         The capacity, a bound on its distance from the optimum, and the levels that reach it.
 
     Raises:
-        InputError: If the limits are absent or cannot be met, or there is no noise.
+        InputError: If the limits are absent or cannot be met, or if information has no maximum
+            within them, as without noise.
     """
     model = one_neuron_noise(noise)
     limits = checked_limits(model, min_rate, max_rate, mean_rate)
@@ -71,17 +121,17 @@ def solve_capacity(
     noise: Noise, limits: Limits, tol: float | None = None, progress: bool | None = False
 ) -> Capacity:
     """Return the capacity for checked arguments, without warning if it misses `tol`."""
-    if isinstance(noise, Gaussian) and (shift := limits.min_rate):
+    if noise.is_additive and (shift := limits.min_rate):
         # The noise is the same at every rate, and a large offset would only cost digits.
-        from_zero = Limits(0.0, limits.max_rate - shift, limits.mean_rate - shift)
+        from_zero = Limits(0.0, limits.room, limits.budget)
         result = solve_capacity(noise, from_zero, tol, progress)
         return replace(result, levels=np.minimum(result.levels + shift, limits.max_rate))
     if tol is None:
-        wide = span(noise, limits.min_rate, useful_top(noise, limits, 1e-6)) > 200
-        tol = 1e-4 if wide else 1e-6
+        wide = span(noise, limits.min_rate, useful_top(noise, limits, _NARROW_TOL)) > _WIDE_SPAN
+        tol = _WIDE_TOL if wide else _NARROW_TOL
     tol = checks.positive(tol, "tol")
     with Progress("Capacity", progress) as bar:
-        found = search(noise, limits, max(tol * LN2, 1e-13), bar)
+        found = search(noise, limits, max(tol * LN2, _FINEST_TOL), bar)
     levels = noise.unstabilise(found.positions)
     for limit in (limits.min_rate, limits.max_rate):
         levels[found.positions == noise.stabilise(np.array(limit))] = limit
@@ -92,8 +142,9 @@ def solve_capacity(
 def capacity_bound(noise: Noise, limits: Limits) -> float:
     """Return an upper bound on the capacity in bits, for Gaussian noise however small."""
     width = span(noise, limits.min_rate, min(limits.max_rate, limits.mean_rate))
-    if isinstance(noise, Gaussian) and width > 1e4:
+    if noise.is_additive and width > _WIDEST_BOUNDED:
         # Dividing Gaussian noise by k adds at most log k, whatever the input.
-        coarser = width / 1e4
-        return solve_capacity(Gaussian(noise.sd * coarser), limits).upper + float(np.log2(coarser))
+        coarser = width / _WIDEST_BOUNDED
+        louder = Gaussian(noise.additive_factor(1).item() * coarser)
+        return solve_capacity(louder, limits).upper + float(np.log2(coarser))
     return solve_capacity(noise, limits).upper

@@ -1,36 +1,45 @@
 """`optimal_population`: check the request, choose a regime, and report."""
 
+import math
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core import checks
-from ..._core.checks import Seed
+from ..._core.checks import Array, Seed
 from ..._core.devices import to_device
 from ..._core.errors import ConvergenceWarning, InputError, warn
+from ..._core.files import Checkpoint
 from ..._core.results import LN2
 from ..._encoder import Encoder
 from ..._measure.api import information
-from ...stimuli import Gaussian, Samples
-from ...tuning import Curve, Linear
+from ...stimuli import Samples
+from ...tuning import Curve
+from ..families import checked_family
+from ..limits import Limits
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
-from .amplitudes import within_limits
-from .ceilings import stimulus_ceiling, summed_capacities
-from .filters import CentreSurround, Filters, Free
-from .layer import Layer
-from .plan import Plan, choose_shape, is_tractable
-from .problem import Problem, hold_out
-from .request import checked_family, checked_image_shape, checked_problem
-from .search import search
-from .space import bulk_moments, white_space
-from .state import Checkpoint
+from .layer import CentreSurround, Filters, FreeFilters, TunableLayer
+from .linear import water_fill
+from .optimisers import search
+from .plan import Plan, choose_family, is_tractable
+from .problem import (
+    PopulationProblem,
+    WhiteSpace,
+    bulk_moments,
+    checked_problem,
+    hold_out,
+    stimulus_ceiling,
+    summed_capacities,
+    white_space,
+)
 from .surrogate import objective
-from .water import water_fill
 
 
 def optimal_population(
@@ -80,15 +89,16 @@ def optimal_population(
             an object or a function). By default a staircase, or a spline where that would need
             many steps; with the stochastic optimiser a spline under `max_rate`, and softplus
             under `mean_rate` alone.
-        polarity: "on" or "off", for all neurons or for each; None leaves one free. It is the sign
-            of a free filter's summed weights, or of a centre. Curves rise with the drive.
+        polarity: "on", "rising" or +1, or "off", "falling" or −1, in any letter case, for all
+            neurons or for each; None leaves one free. It is the sign of a free filter's summed
+            weights, or of a centre. Curves rise with the drive.
         filters: "free", or "centre-surround" with free positions, widths and surround strengths.
             By default half of the centres are ON.
         image_shape: The rows and columns of each sample, for "centre-surround". By default square.
         method: "auto", "exact" for the true information, or "stochastic" for the stand-in.
         starts: How many starts to try.
         steps: The length of a search that draws samples. More give a slightly better result.
-        checkpoint: A file in which the search is saved every 10 s, and from which it resumes.
+        checkpoint: A file in which the search is saved as it goes, and from which it resumes.
         device: A PyTorch device such as "cuda", for the stochastic optimiser's matrix work.
         rng: A seed or generator.
         progress: Whether to show a bar on long runs. By default, on a terminal or in a notebook.
@@ -108,7 +118,7 @@ def optimal_population(
         stimulus, n_neurons, noise, None if linear else rates, input_noise, drive_noise, polarity
     )
     kind = checked_family(family)
-    shape = checked_image_shape(filters, image_shape, problem.stimulus.dimension)
+    shape = _checked_image_shape(filters, image_shape, problem.stimulus.dimension)
     checks.choice(method, "method", ("auto", "exact", "stochastic"))
     starts = None if starts is None else checks.whole(starts, "starts")
     steps = None if steps is None else checks.whole(steps, "steps")
@@ -117,7 +127,7 @@ def optimal_population(
 
     if linear:
         limited = np.any(min_rate) or max_rate is not None or mean_rate is not None
-        if limited or shape or not (kind is None or isinstance(kind, Linear)):
+        if limited or shape or not (kind is None or (isinstance(kind, Curve) and kind.is_linear)):
             raise InputError(
                 "max_variance is for linear neurons with free filters, whose rates have no bounds; "
                 "leave out either it, or the other limits, family and filters."
@@ -137,29 +147,28 @@ def optimal_population(
     if seen is not problem:
         space = white_space(*bulk_moments(seen.stimulus), problem.input_noise)
     fields: Filters = (
-        CentreSurround(space, shape, n_neurons) if shape else Free(space, problem.polarity)
+        CentreSurround(space, shape, n_neurons) if shape else FreeFilters(space, problem.polarity)
     )
-    layer = Layer(seen, space, fields, choose_shape(problem, kind, exact))
+    layer = TunableLayer(seen, space, fields, choose_family(problem, kind, exact))
     plan = Plan(layer, exact, steps, device)
 
     starts = starts or plan.starts
-    store = None
-    if checkpoint is not None:
-        settings = (n_neurons, problem.noise, kind, shape, exact, starts, plan.climber.length(True))
-        numbers = [problem.floor, problem.room, problem.allowance, problem.polarity]
-        numbers += [problem.input_noise, problem.drive_noise, np.abs(space.covariance).sum(axis=0)]
-        store = Checkpoint(checkpoint, settings, np.concatenate(numbers))
+    store = None if checkpoint is None else Checkpoint(checkpoint, "optimal_population")
+    settings = (n_neurons, problem.noise, kind, shape, exact, starts, plan.optimiser.length(True))
+    saved = _resumed(store, problem, space, settings) if store else None
     seed = int(generator.integers(2**62))
-    parameters, shortfall = search(plan.climber, plan.initial, starts, seed, store, progress)
+    parameters, shortfall = search(
+        plan.optimiser, plan.initial, starts, seed, store, saved, progress
+    )
     if shortfall:
         advice = "Run it again to resume." if store else "The result is the best so far."
         advice = advice if "interrupted" in shortfall else "Raise steps= or starts= to go further."
         warn(f"The search for the best population {shortfall}. {advice}", ConvergenceWarning)
 
-    encoder = within_limits(replace(layer, problem=problem), parameters)
+    encoder = replace(layer, problem=problem).within_limits(parameters)
     value = None if exact else objective(encoder, unseen, problem.stimulus, device) / LN2
     notes = [
-        f"Maximised the true information, from {starts} start{'s' * (starts > 1)}."
+        f"Maximised the true information, from {starts} start{'s' if starts > 1 else ''}."
         if exact
         else "Maximised the objective of Karklin and Simoncelli, a stand-in for the information."
     ]
@@ -173,29 +182,60 @@ def optimal_population(
     return Optimum(encoder, measured, gap, not shortfall, value, tuple(notes))
 
 
-def _linear(problem: Problem, variance: float, rng: Seed, progress: bool | None) -> Optimum:
+def _checked_image_shape(filters: object, shape: Any, inputs: int) -> tuple[int, int] | None:
+    """Return the rows and columns that centre–surround filters lie on, or None for free ones."""
+    if isinstance(filters, str):
+        filters = filters.replace("center", "centre").replace("_", "-")
+    free = checks.choice(filters, "filters", ("free", "centre-surround")) == "free"
+    if shape is None and free:
+        return None
+    sides = (math.isqrt(inputs),) * 2 if shape is None else shape
+    if np.shape(sides) == (2,):
+        rows, columns = (checks.whole(side, "Each side of image_shape") for side in sides)
+        if rows * columns == inputs:
+            return None if free else (rows, columns)
+    raise InputError(
+        f"image_shape must be the rows and columns of the {inputs} inputs, but is {shape!r}."
+    )
+
+
+def _resumed(
+    store: Checkpoint, problem: PopulationProblem, space: WhiteSpace, settings: object
+) -> dict[str, Array] | None:
+    """Return the search's saved state, if there is one. The covariance stands for the stimulus."""
+    limits = problem.limits
+    numbers = [limits.min_rate, limits.room, limits.budget, problem.polarity]
+    numbers += [problem.input_noise, problem.drive_noise, np.abs(space.covariance).sum(axis=0)]
+    text = re.sub(" at 0x[0-9a-f]+", "", repr(settings))  # A function's address varies.
+    fingerprint = {"text": text, "numbers": np.concatenate(numbers)}
+    return store.resume(fingerprint, partial(np.allclose, rtol=1e-9, atol=0))
+
+
+def _linear(
+    problem: PopulationProblem, variance: float, rng: Seed, progress: bool | None
+) -> Optimum:
     encoder = water_fill(problem, variance)
     measured = information(encoder, problem.stimulus, rng=rng, progress=progress)
     capacities = np.log1p(variance / problem.noise.variance(np.zeros(problem.n_neurons))) / 2
     gap = max(min(capacities.sum() / LN2, stimulus_ceiling(problem)) - measured.lower, 0.0)
     note = (
         "Water-filling: no linear neurons carry more."
-        if isinstance(problem.stimulus, Gaussian)
+        if problem.stimulus.gaussian_factor is not None
         else "Water-filling: the best linear neurons for a Gaussian stimulus of this covariance."
     )
     return Optimum(encoder, measured, gap, True, notes=(note,))
 
 
 def _lone(
-    problem: Problem, family: str | Curve | None, rng: Seed, progress: bool | None
+    problem: PopulationProblem, family: str | Curve | None, rng: Seed, progress: bool | None
 ) -> Optimum:
     """One neuron with one input has a solver of its own, with a tighter gap."""
     best = optimal_tuning(
         problem.stimulus,
         problem.noise.neuron(0),
-        **problem.limits[0]._fields(),
+        **asdict(problem.limits.neuron(0)),
         family=family,
-        polarity={1: "on", -1: "off", 0: None}[problem.polarity[0]],
+        polarity=int(problem.polarity[0]) or None,
         input_noise=problem.input_noise[0],
         drive_noise=problem.drive_noise[0],
         rng=rng,
@@ -205,16 +245,16 @@ def _lone(
     return replace(best, encoder=problem.encoder(found.matrix, found.curves, found.bias))
 
 
-def _recurved(problem: Problem, encoder: Encoder, family: str, rng: Seed) -> Encoder:
+def _recurved(problem: PopulationProblem, encoder: Encoder, family: str, rng: Seed) -> Encoder:
     """Keep the filters, and give each neuron the curve of `family` that is best for it alone."""
     weights = encoder.matrix / np.linalg.norm(encoder.matrix, axis=1, keepdims=True)
     curves: list[Curve] = []
     for i, row in enumerate(weights):
         drive = problem.stimulus.project(row) or Samples(problem.stimulus.sample(100_000, 0) @ row)
-        alone = Problem(
+        alone = PopulationProblem(
             drive,
             problem.noise.neuron(i),
-            problem.limits[i : i + 1],
+            Limits.of_population([problem.limits.neuron(i)]),
             np.linalg.norm([row * problem.input_noise], axis=1),
             problem.drive_noise[i : i + 1],
             np.ones(1, int),

@@ -1,19 +1,34 @@
-"""What the user asked for, once it has been checked."""
+"""What the user asked for, its white coordinates, and the most that any answer could carry."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
+from ..._core import checks
 from ..._core.checks import Array
+from ..._core.errors import InputError
+from ..._core.results import LN2
+from ..._core.statistics import whiten
 from ..._encoder import Encoder
-from ...noise import Noise
-from ...stimuli import Samples, Stimulus
-from ..limits import Limits
+from ...noise import Noise, as_noise
+from ...stimuli import Samples, Stimulus, as_stimulus
+from ..capacity import capacity_bound
+from ..families import checked_polarity
+from ..limits import Limits, limits_per_neuron
+
+_MOST_NEURONS, _MOST_INPUTS = 512, 4096  # A step costs the cube of the first.
+_USUAL_BUDGETS = 8  # Exponential rates pass this many times their mean once in 3,000.
+_RARE_DEVIATIONS = 6  # A rate this much higher again is never mistaken for a usual one.
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 10_000  # More would slow the measurement for little.
+_DEPENDENT = 1e-12  # A direction with a smaller share of the largest variance is rounding.
+_GLITCH = 10  # A sample is one if it lies this many times their width outside the central 99%.
 
 
 @dataclass(frozen=True)
-class Problem:
+class PopulationProblem:
     """A stimulus and the neurons that must encode it. Arrays have one entry per neuron or input.
 
     `polarity` is +1 for ON, −1 for OFF and 0 where it is free.
@@ -21,7 +36,7 @@ class Problem:
 
     stimulus: Stimulus
     noise: Noise
-    limits: tuple[Limits, ...]
+    limits: Limits
     input_noise: Array
     drive_noise: Array
     polarity: Array
@@ -31,32 +46,18 @@ class Problem:
         return len(self.polarity)
 
     @cached_property
-    def floor(self) -> Array:
-        """The least rate."""
-        return np.array([limits.min_rate for limits in self.limits])
-
-    @cached_property
-    def room(self) -> Array:
-        """How far above `floor` the rate may reach."""
-        return np.array([limits.max_rate for limits in self.limits]) - self.floor
-
-    @cached_property
-    def allowance(self) -> Array:
-        """How far above `floor` the mean rate may lie."""
-        return np.array([limits.mean_rate for limits in self.limits]) - self.floor
-
-    @cached_property
-    def useful_room(self) -> Array:
-        """The part of `room` that is worth using: a limited mean leaves few rates far above it."""
-        usual = self.floor + np.minimum(self.room, 8 * self.allowance)
-        rare = self.noise.unstabilise(self.noise.stabilise(usual) + 6)
-        return np.minimum(self.room, np.maximum(usual, rare) - self.floor)
+    def useful_limits(self) -> Limits:
+        """The limits with the highest rate worth using: a limited mean leaves few far above it."""
+        limits = self.limits
+        usual = limits.min_rate + np.minimum(limits.room, _USUAL_BUDGETS * limits.budget)
+        rare = self.noise.unstabilise(self.noise.stabilise(usual) + _RARE_DEVIATIONS)
+        return replace(limits, max_rate=np.minimum(limits.max_rate, np.fmax(usual, rare)))
 
     @cached_property
     def span(self) -> Array:
-        """`useful_room` in deviations of the noise."""
-        stabilise = self.noise.stabilise
-        return stabilise(self.floor + self.useful_room) - stabilise(self.floor)
+        """The useful range of rates, in deviations of the noise."""
+        limits = self.useful_limits
+        return self.noise.stabilise(limits.max_rate) - self.noise.stabilise(limits.min_rate)
 
     def encoder(self, weights: Array, tuning: object, bias: Array) -> Encoder:
         return Encoder(
@@ -69,12 +70,130 @@ class Problem:
         )
 
 
-def hold_out(problem: Problem) -> tuple[Problem, Stimulus]:
+def checked_problem(
+    stimulus: object,
+    n_neurons: object,
+    noise: object,
+    rates: tuple[object, object, object] | None,
+    input_noise: Any,
+    drive_noise: Any,
+    polarity: object,
+) -> PopulationProblem:
+    """Return the problem. `rates` holds the least, greatest and mean rate, if they are limited."""
+    count, model = checks.whole(n_neurons, "n_neurons"), as_noise(noise)
+    law = as_stimulus(stimulus)
+    if count > _MOST_NEURONS or law.dimension > _MOST_INPUTS:
+        raise InputError(
+            f"{count:,} neurons on {law.dimension:,} inputs are too many: the limits are "
+            f"{_MOST_NEURONS:,} and {_MOST_INPUTS:,}. Give one sample to a row, or use fewer."
+        )
+    layout = np.ones((count, law.dimension))
+    blank = Encoder(layout, noise=model, input_noise=input_noise, drive_noise=drive_noise)
+    if model.is_correlated:
+        raise InputError(
+            "optimal_population needs output noise that is independent across neurons; give its "
+            "deviations, and any shared part as input_noise."
+        )
+    if model.is_noiseless:
+        raise InputError(
+            "Without output noise, a limit on the rate limits nothing; give a small positive "
+            "noise, or use im.ica, which solves the noiseless case."
+        )
+    limits = limits_per_neuron(model, count, *rates) if rates else Limits(-np.inf, np.inf, np.inf)
+    signs = checked_polarity(polarity, count)
+    return PopulationProblem(law, model, limits, blank.input_noise, blank.drive_noise, signs)
+
+
+def hold_out(problem: PopulationProblem) -> tuple[PopulationProblem, Stimulus]:
     """Return the problem to train on, and the stimulus on which to measure the result."""
-    stimulus = problem.stimulus
-    if not isinstance(stimulus, Samples) or stimulus.is_discrete or len(stimulus.values) < 200:
-        return problem, stimulus
-    order = np.random.default_rng(0).permutation(len(stimulus.values))
-    unseen, seen = np.split(order, [min(max(len(order) // 10, 100), 10_000)])
-    parts = [Samples(stimulus.values[np.sort(rows)], discrete=False) for rows in (seen, unseen)]
+    samples = problem.stimulus.as_samples
+    if not samples or samples.is_discrete or len(samples.values) < 2 * _FEWEST_HELD_OUT:
+        return problem, problem.stimulus
+    order = np.random.default_rng(0).permutation(len(samples.values))
+    unseen, seen = np.split(order, [np.clip(len(order) // 10, _FEWEST_HELD_OUT, _MOST_HELD_OUT)])
+    parts = [Samples(samples.values[np.sort(rows)], discrete=False) for rows in (seen, unseen)]
     return replace(problem, stimulus=parts[0]), parts[1]
+
+
+@dataclass(frozen=True)
+class WhiteSpace:
+    """The coordinates (x − `centre`) @ `basis`, in order of falling signal-to-noise ratio.
+
+    Along each, the stimulus has variance `signal` and the input noise `noise`, which sum to 1.
+    Neither correlates across coordinates. Directions in which nothing varies are left out.
+    """
+
+    centre: Array
+    basis: Array
+    signal: Array
+    noise: Array
+    covariance: Array  # Of the stimulus with its input noise, in the user's units.
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    @cached_property
+    def dual(self) -> Array:
+        """The matrix that takes weights on x to weights on these coordinates."""
+        return self.covariance @ self.basis
+
+    def whiten(self, x: Array) -> Array:
+        return (x - self.centre) @ self.basis
+
+
+def white_space(centre: Array, covariance: Array, input_noise: Array) -> WhiteSpace:
+    """Return the space of a stimulus with these moments."""
+    # A constant column has the variance of its mean's rounding error, not 0.
+    varies = np.sqrt(np.diag(covariance)) > 1e-13 * np.abs(centre)
+    if not varies.any():
+        raise InputError("The stimulus is constant, so no population can carry anything about it.")
+    covariance = np.where(np.outer(varies, varies), covariance, 0)
+    total = covariance + np.diag(input_noise**2)
+    basis = whiten(total, _DEPENDENT).matrix[:, ::-1]
+    if input_noise.any():
+        basis = basis @ np.linalg.eigh(basis.T * input_noise**2 @ basis)[1]
+    basis = basis * np.where(basis.sum(axis=0) < 0, -1, 1)
+    signal = np.maximum(((covariance @ basis) * basis).sum(axis=0), 0)
+    return WhiteSpace(centre, basis, signal, input_noise**2 @ basis**2, total)
+
+
+def bulk_moments(stimulus: Stimulus) -> tuple[Array, Array]:
+    """Return a centre and a covariance for the bulk of the stimulus, whatever its tails."""
+    if stimulus.dimension == 1:
+        low, middle, high = stimulus.ppf(ndtr(np.array([-1.0, 0, 1])))
+        if low < middle < high and stimulus.gaussian_factor is None:
+            return np.array([middle]), np.array([[((high - low) / 2) ** 2]])
+    if stimulus.as_samples:
+        x = stimulus.as_samples.values
+        low, high = np.quantile(x[:: len(x) // 2000 + 1], [0.005, 0.995], axis=0)
+        reach = np.where(high > low, _GLITCH * (high - low), np.inf)
+        glitches = ((x < low - reach) | (x > high + reach)).any(axis=1)
+        if 0 < glitches.mean() < 0.5:
+            stimulus = Samples(x[~glitches])
+    with np.errstate(invalid="ignore"):
+        mean, covariance = stimulus.mean, stimulus.covariance
+    if np.isfinite(covariance).all():
+        return mean, covariance
+    draws = stimulus.sample(100_000, rng=0)
+    draws = np.clip(draws, *np.quantile(draws, [0.01, 0.99], axis=0))
+    return draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+
+
+def summed_capacities(problem: PopulationProblem) -> float:
+    """Return an upper bound in bits on what the neurons could carry about anything."""
+    bound = cache(capacity_bound)  # Most neurons are alike.
+    noise, limits = problem.noise, problem.limits
+    return sum(bound(noise.neuron(i), limits.neuron(i)) for i in range(problem.n_neurons))
+
+
+def stimulus_ceiling(problem: PopulationProblem) -> float:
+    """Return an upper bound in bits on what this many noisy drives could tell of the stimulus."""
+    stimulus = problem.stimulus
+    bounds = [stimulus.most_information]
+    if problem.input_noise.any() and np.isfinite(stimulus.covariance).all():
+        # No stimulus of this covariance passes more through Gaussian noise than a Gaussian one.
+        space = white_space(stimulus.mean, stimulus.covariance, problem.input_noise)
+        with np.errstate(divide="ignore"):
+            bounds.append(np.log1p(space.signal / space.noise)[: problem.n_neurons].sum() / 2)
+    return float(min(bounds) / LN2)

@@ -5,30 +5,36 @@ With G = diag(f′(u)), stimulus covariance C, input noise s, drive noise σ and
     ½ ⟨log det(G (A (C + s²) Aᵀ + σ²) G + B²) − log det(G (s² A Aᵀ + σ²) G + B²)⟩.
 
 For counts, B² is the inverse of the Fisher information about the rate.
+The log-determinants are nearly all the work. They run on any array library, and so on a device.
 """
 
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace, is_numpy_array
+from array_api_compat import device as device_of
 
 from ..._core.checks import Array
 from ..._core.devices import to_device, to_numpy
+from ..._core.numerics import TINY
 from ..._encoder import Encoder
-from ...stimuli import Samples, Stimulus
-from .layer import Layer
-from .logdet import mean_log_det
-from .shapes import TINY
-from .space import Space, bulk_moments, white_space
+from ...stimuli import Stimulus
+from .layer import TunableLayer
+from .problem import WhiteSpace, bulk_moments, white_space
 
 _ROUNDING = 0.02  # Of the corner at which both limits on the rate bind.
 _MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
 _SCORED = 10_000  # The most samples on which the finished objective is worked out.
 _SINGLE_PRECISION_RANGE = 1e-2, 3e4  # The signal-to-noise ratios that float32 can serve.
+_RELATIVE_STEP = 1e-6  # Truncation leaves this, and a user's `fisher`, good to 1e-13, a tenth.
+_SMALL = TINY**0.5  # Keeps a divisor from 0, and its quotients from overflowing when multiplied.
+_LEAF = 10  # Matrices up to this size are eliminated directly, and larger ones halved. Tuned.
 
 
 def objective(encoder: Encoder, stimulus: Stimulus, whole: Stimulus, device: Any) -> float:
     """Return the objective in nats on `stimulus`, with C taken from the `whole` of it."""
-    x = stimulus.values if isinstance(stimulus, Samples) else stimulus.sample(_SCORED, rng=0)
+    samples = stimulus.as_samples
+    x = samples.values if samples else stimulus.sample(_SCORED, rng=0)
     x = x[:: -(-len(x) // _SCORED)]
     space = white_space(*bulk_moments(whole), encoder.input_noise)
     roots, total = encoder.matrix @ space.dual * _scales(space), 0.0
@@ -40,9 +46,10 @@ def objective(encoder: Encoder, stimulus: Stimulus, whole: Stimulus, device: Any
     return total / len(x)
 
 
-def _scales(space: Space) -> Array:
+def _scales(space: WhiteSpace) -> Array:
     """Return the deviations of the noisy stimulus and of any input noise, in white coordinates."""
-    return np.sqrt([np.ones(space.rank), space.noise][: 1 + space.noise.any()])[:, None]
+    whole = np.ones(space.rank)
+    return np.sqrt([whole, space.noise] if space.noise.any() else [whole])[:, None]
 
 
 def _surrogate(roots: Array, precision: Array, device: Any) -> tuple[float, Array, Array]:
@@ -67,7 +74,7 @@ def _surrogate(roots: Array, precision: Array, device: Any) -> tuple[float, Arra
 class Surrogate:
     """The objective on a batch of white samples, and its gradient in a layer's parameters."""
 
-    def __init__(self, layer: Layer, device: Any) -> None:
+    def __init__(self, layer: TunableLayer, device: Any) -> None:
         self._layer, self._device, self._scales = layer, device, _scales(layer.space)
 
     def __call__(
@@ -81,14 +88,15 @@ class Surrogate:
         layer, problem = self._layer, self._layer.problem
         filters, curves, spread, back = layer.parts(parameters)
         drive = filters @ batch.T
-        height, slope, back_to_drive = layer.shape.heights(curves, drive)
-        amplitude, limited = problem.room, np.isfinite(problem.allowance).any()
+        height, slope, back_to_drive = layer.family.heights(curves, drive)
+        amplitude, limited = problem.limits.room, np.isfinite(problem.limits.budget).any()
         if limited:
-            scatter = np.sqrt(filters**2 @ layer.space.noise + spread**2 + TINY)
-            noisy = layer.shape.heights(curves, drive + scatter[:, None] * jitter)
+            scatter = np.sqrt(filters**2 @ layer.space.noise + spread**2 + _SMALL)
+            noisy = layer.family.heights(curves, drive + scatter[:, None] * jitter)
             mean = noisy.height.mean(axis=1)
             memory[:] = np.where(np.isnan(memory), mean, _MEMORY * memory + (1 - _MEMORY) * mean)
-            amplitude, amplitude_by_mean = layer.amplitude(memory, problem.room, _ROUNDING)
+            amplitude = problem.limits.rescale(memory, layer.family.highest, _ROUNDING)
+            amplitude_by_mean = problem.limits.rescale_slope(memory, amplitude, _ROUNDING)
 
         excess = amplitude[:, None] * height
         fisher = self._fisher(excess)
@@ -100,9 +108,9 @@ class Surrogate:
         by_filters = (by_roots * self._scales).sum(axis=0)
         by_spread = -2 * spread * (by_log * precision).sum(axis=1)
         by_log_bare = by_log * unmasked
-        by_log_height = by_log_bare * (1 - self._fisher(excess * (1 - 1e-7)) / fisher) * 1e7
+        by_log_height = by_log_bare * self._fisher_elasticity(excess, fisher)
         by_drive, by_curves = back_to_drive(
-            by_log_height / (height + TINY), 2 * by_log_bare * slope / (slope**2 + TINY)
+            by_log_height / (height + _SMALL), 2 * by_log_bare * slope / (slope**2 + _SMALL)
         )
         if limited:
             by_amplitude = (2 * by_log_bare + by_log_height).sum(axis=1) / amplitude
@@ -116,4 +124,94 @@ class Surrogate:
 
     def _fisher(self, excess: Array) -> Array:
         problem = self._layer.problem
-        return problem.noise.fisher(problem.floor + excess.T).T
+        return problem.noise.fisher(problem.limits.min_rate + excess.T).T
+
+    def _fisher_elasticity(self, excess: Array, fisher: Array) -> Array | float:
+        """Return d log `fisher` / d log `excess`: 0 for Gaussian noise, and −1 for Poisson.
+
+        A noise does not give this derivative, so it is a finite difference. That is taken
+        downwards, which stays within the rates that the noise allows.
+        """
+        if self._layer.problem.noise.is_additive:
+            return 0.0
+        return (1 - self._fisher(excess * (1 - _RELATIVE_STEP)) / fisher) / _RELATIVE_STEP
+
+
+def mean_log_det(roots: Any, precision: Any) -> tuple[Any, Any, Any]:
+    """Return ⟨log det(I + Rᵀ diag(λ) R)⟩ over the rows λ of `precision`, for each R of `roots`.
+
+    `roots` is cases × neurons × inputs, and `precision` is samples × neurons. The gradients in R
+    and in log λ follow, the second as cases × samples × neurons, and not divided by the samples.
+    """
+    # The smaller determinant is better conditioned, but forming it is costly if it is large too.
+    _, neurons, inputs = roots.shape
+    form = _over_inputs if inputs < min(neurons, max(neurons / 2, 64)) else _over_neurons
+    return form(array_namespace(roots), roots, precision)
+
+
+def _over_neurons(xp: Any, roots: Any, precision: Any) -> tuple[Any, Any, Any]:
+    """The determinant is also det(R Rᵀ + diag(1 / λ)) × Π λ."""
+    cases, (samples, size) = len(roots), precision.shape
+    matrices = xp.empty((cases, samples, size * size), dtype=roots.dtype, device=device_of(roots))
+    matrices[...] = xp.reshape(roots @ roots.mT, (cases, 1, -1))
+    matrices[..., :: size + 1] += 1 / precision
+    factors = inverse_factors(xp.reshape(matrices, (cases, samples, size, size)))
+    value = xp.sum(xp.log(precision / xp.linalg.diagonal(factors) ** 2), axis=(1, 2))
+    stacked = xp.reshape(factors, (cases, samples * size, size))
+    by_roots = 2 * (stacked.mT @ stacked) @ roots
+    inverse_diagonal = xp.einsum("csij,csij->csj", factors, factors)
+    return value / samples, by_roots / samples, 1 - inverse_diagonal / precision
+
+
+def _over_inputs(xp: Any, roots: Any, precision: Any) -> tuple[Any, Any, Any]:
+    (cases, neurons, size), samples = roots.shape, len(precision)
+    outer = xp.reshape(roots[..., None] * roots[..., None, :], (cases, neurons, -1))
+    matrices = precision @ outer
+    matrices[..., :: size + 1] += 1
+    factors = inverse_factors(xp.reshape(matrices, (cases, samples, size, size)))
+    value = -2 * xp.sum(xp.log(xp.linalg.diagonal(factors)), axis=(1, 2))
+    inverses = xp.reshape(factors.mT @ factors, (cases, samples, -1))
+    weighted = xp.reshape(precision.mT @ inverses, (cases, neurons, size, size))
+    by_roots = 2 * (weighted @ roots[..., None])[..., 0]
+    return value / samples, by_roots / samples, precision * (inverses @ outer.mT)
+
+
+def inverse_factors(matrices: Any) -> Any:
+    """Return L⁻¹ for each positive definite L Lᵀ of a stack, which may be overwritten."""
+    xp = array_namespace(matrices)
+    if not is_numpy_array(matrices):
+        return xp.linalg.inv(xp.linalg.cholesky(matrices))
+    # NumPy's own routines take one matrix at a time in float64, which is several times slower.
+    _invert_halves(xp, xp.reshape(matrices, (-1, *matrices.shape[-2:])))
+    return matrices
+
+
+def _invert_halves(xp: Any, stack: Any) -> None:
+    size = stack.shape[-1]
+    if size <= _LEAF:
+        return _eliminate(xp, stack)
+    half = size // 2
+    first, second = stack[:, :half, :half], stack[:, half:, half:]
+    _invert_halves(xp, first)
+    above = first @ stack[:, :half, half:]
+    below = above.mT.copy()
+    second -= below @ above
+    _invert_halves(xp, second)
+    stack[:, half:, :half] = second @ -(below @ first)
+    stack[:, :half, half:] = 0
+
+
+def _eliminate(xp: Any, stack: Any) -> None:
+    """Gaussian elimination of all matrices at once, with the stack as the fastest axis."""
+    size = stack.shape[-1]
+    work = xp.moveaxis(stack, 0, -1).copy()
+    least = xp.finfo(stack.dtype).eps * work[range(size), range(size)]
+    for k in range(size):
+        scale = 1 / xp.sqrt(xp.maximum(work[k, k], least[k]))
+        work[k, k] = 1
+        work[k] *= scale
+        column = work[k, k + 1 :]
+        work[k + 1 :, k] = 0
+        work[k + 1 :] -= column[:, None] * work[k]
+        column[...] = 0
+    stack[...] = xp.moveaxis(work, -1, 0)

@@ -14,23 +14,17 @@ from ..._core.results import LN2, Information
 from ..._encoder import Encoder
 from ..._measure.api import information
 from ...stimuli import Stimulus, as_stimulus
-from ...tuning import Clipped
+from ...tuning import Curve
 from ..capacity import capacity_bound, one_neuron_noise, solve_capacity
-from ..family import Family, free_shape
+from ..families import ScaledCurves, checked_family, checked_polarity
 from ..limits import checked_limits
 from ..optimum import Optimum
-from .equalizer import equalizer
-from .free import best_rates
 from .parametric import parametric
-from .smooth import smooth
-from .staircase import binary, exact_staircase
+from .splines import equalizer, smooth
+from .staircases import best_rates, binary, exact_staircase
 from .task import Found, Task
 
-_SIGNS: dict[object, tuple[int, ...]] = {
-    None: (1, -1),
-    **dict.fromkeys(("on", "rising", 1), (1,)),
-    **dict.fromkeys(("off", "falling", -1), (-1,)),
-}
+_TIE = 1e-6  # In nats, or as a share of fewer than one. Neither search is more exact than this.
 
 
 def optimal_tuning(
@@ -63,8 +57,9 @@ def optimal_tuning(
             name, curve or function as for `Encoder`, whose gain, threshold and amplitude are
             optimised. A curve that would cross a limit saturates there.
         monotone: False lets a staircase rise and fall, which can help on a discrete stimulus.
-        polarity: "on" (or "rising") for a positive weight, "off" (or "falling") for a negative
-            one. By default the better, and "on" if they tie or for the equalizer.
+        polarity: "on", "rising" or +1 for a positive weight; "off", "falling" or −1 for a negative
+            one. Letter case is ignored. By default the better, and "on" if they tie or for the
+            equalizer.
         max_slope: For "smooth", in rate per unit of the stimulus. By default, twice the
             equalizer's steepest.
         input_noise: The deviation of Gaussian noise added to the stimulus.
@@ -83,9 +78,10 @@ def optimal_tuning(
     """
     law, model = _checked_stimulus(stimulus), one_neuron_noise(noise)
     limits = checked_limits(model, min_rate, max_rate, mean_rate)
-    kind = _checked_kind(family, monotone, max_slope)
-    shape = None if kind else Family(family, limits)
-    signs = _checked_signs(polarity)[: 1 if kind == "equalizer" else 2]
+    kind = checked_family(family) or "staircase"
+    _check_options(kind, monotone, max_slope)
+    shape = ScaledCurves(kind, limits) if isinstance(kind, Curve) else None
+    asked = int(checked_polarity(polarity, 1)[0])
     slope = None if max_slope is None else checks.positive(max_slope, "max_slope")
     tol = None if tol is None else checks.positive(tol, "tol")
     blurs = [
@@ -95,7 +91,7 @@ def optimal_tuning(
     generator = checks.generator(rng)
     best = solve_capacity(model, limits, tol, progress) if kind == "staircase" else None
 
-    def search(task: Task) -> Found:
+    def rising_curve(task: Task) -> Found:
         if shape:
             return parametric(task, shape, bar)
         if best:
@@ -104,21 +100,18 @@ def optimal_tuning(
             return smooth(task, slope)
         return binary(task) if kind == "binary" else equalizer(task)
 
-    results: list[tuple[Task, Found, int]] = []
+    def search(sign: int) -> tuple[Task, Found]:
+        task = Task(law.project(sign) or law, model, limits, *blurs)
+        return task, task.within_budget(rising_curve(task))
+
     with Progress("Tuning curve", progress) as bar:
-        for sign in signs:
-            task = Task(law.project(sign) or law, model, limits, *blurs)
-            results.append((task, task.within_budget(search(task)), sign))
-            if (
-                kind in ("staircase", "binary")
-                and not task.blur()
-                and not task.law.atoms[0][:, 0].size
-            ):
-                break  # Either polarity can give the rates any distribution.
-    if len(results) > 1:
-        rising, falling = (task.nats(found) for task, found, _ in results)
-        results = results[bool(falling > rising + 1e-6 * min(rising, 1)) :]
-    task, found, sign = results[0]
+        sign = asked or 1
+        task, found = search(sign)
+        if not asked and _polarity_matters(task, kind):
+            mirrored, falling = search(-1)
+            nats = task.nats(found)
+            if mirrored.nats(falling) > nats + _TIE * min(nats, 1):
+                sign, task, found = -1, mirrored, falling
 
     encoder = task.encoder(found, sign)
     measured = information(encoder, law)
@@ -127,9 +120,16 @@ def optimal_tuning(
     ceiling = min(best.upper if best else capacity_bound(model, limits), _available(task, measured))
     if not found.converged:
         warn("The search for the best curve stopped early; `gap` still holds.", ConvergenceWarning)
-    notes = ("The curve saturates at the limits.",) * isinstance(found.curve, Clipped)
+    notes = ("The curve saturates at the limits.",) if found.curve.is_clipped else ()
     gap, converged = max(ceiling - measured.lower, 0.0), found.converged and measured.converged
     return Optimum(encoder, measured, gap, bool(converged), notes=notes)
+
+
+def _polarity_matters(task: Task, kind: str | Curve) -> bool:
+    """Without atoms or a blur, steps of either polarity can give the rates any distribution."""
+    if kind in ("staircase", "binary"):
+        return bool(task.blur() or task.law.atoms[1].size)
+    return kind != "equalizer"
 
 
 def _allowing_for_fit(measured: Information, on_samples: float) -> Information:
@@ -148,14 +148,15 @@ def _available(task: Task, measured: Information) -> float:
         return np.inf
     # Samples understate the entropy, by about half a nat for each value over their number.
     unseen = sum(len(mass) / (2 * len(samples.values)) for _, samples in task.stimulus.sampled())
-    bits = float(entr(mass).sum() + unseen) / LN2 + measured.error
+    allowance = unseen / LN2 + measured.error
     if task.law.is_discrete:
-        return bits
+        return task.law.most_information / LN2 + allowance
     # The rest of the stimulus carries at most the capacity, with the whole mean limit to itself.
     rest, low = max(1 - mass.sum(), 1e-6), task.limits.min_rate
-    mean = low + (task.limits.mean_rate - low) / rest
+    mean = low + task.limits.budget / rest
     limits = checked_limits(task.noise, low, task.limits.max_rate, mean)
-    return bits + float(entr(rest) / LN2 + rest * capacity_bound(task.noise, limits))
+    which_part = float(entr(np.append(mass, rest)).sum()) / LN2
+    return which_part + allowance + float(rest) * capacity_bound(task.noise, limits)
 
 
 def _checked_stimulus(stimulus: object) -> Stimulus:
@@ -165,26 +166,17 @@ def _checked_stimulus(stimulus: object) -> Stimulus:
             f"The stimulus has dimension {law.dimension}, but a tuning curve takes one number; "
             "project it first, or let optimal_population find the weights too."
         )
-    if law.is_discrete and len(law.atoms[0][:, 0]) < 2:
+    if law.is_discrete and len(law.atoms[1]) < 2:
         raise InputError("The stimulus takes only one value, so no curve can carry information.")
     return law
 
 
-def _checked_kind(family: object, monotone: object, max_slope: object) -> str | None:
-    """Return the free shape that is asked for, or None for a curve of a given shape."""
-    kind = "staircase" if family is None else free_shape(family)
+def _check_options(kind: str | Curve, monotone: object, max_slope: object) -> None:
     if not isinstance(monotone, bool | np.bool_):
         raise InputError(
             f"monotone must be True or False, not {monotone!r}; polarity= sets the direction."
         )
-    if not monotone and kind not in ("staircase", None):
+    if not monotone and kind in ("smooth", "equalizer", "binary"):
         raise InputError(f"A {kind} curve is always monotone; leave out family= or monotone=.")
     if max_slope is not None and kind != "smooth":
         raise InputError('max_slope is only for family="smooth".')
-    return kind
-
-
-def _checked_signs(polarity: object) -> tuple[int, ...]:
-    if not isinstance(polarity, str | int | None) or polarity not in _SIGNS:
-        raise InputError(f"Unknown polarity {polarity!r}; choose 'on', 'off' or None.")
-    return _SIGNS[polarity]

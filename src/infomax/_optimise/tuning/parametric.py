@@ -7,39 +7,42 @@ from functools import cache
 import numpy as np
 
 from ..._core.checks import Array
+from ..._core.numerics import HUGE
 from ..._core.progress import Progress
 from ..._core.results import LN2
 from ..._measure.neuron.drive import blurred
-from ..family import Family
-from .cells import Cells, Score
-from .task import Found, Task
+from ..families import ScaledCurves
+from .task import Cells, Found, Score, Task
 
 _GAINS = np.log([0.5, 1.5, 5, 20])  # Breadths of the shape per spread of the stimulus.
+# The quantiles of the stimulus at which thresholds start. A mean limit favours the high ones.
 _PLACES = np.array([0.02, 0.15, 0.33, 0.5, 0.67, 0.85, 0.95, 0.99, 0.999])
-_STEEPEST = np.log(1e6)
+# Log gains: the steepest that cells resolve, and one at which any shape is as good as a step.
+_STEEPEST_ON_CELLS, _STEEPEST = np.log(100), np.log(1e6)
+_SETTLED = 1e-5  # A fresh climb that adds a smaller share of the information ends the search.
 
 
-def parametric(task: Task, family: Family, bar: Progress) -> Found:
+def parametric(task: Task, family: ScaledCurves, bar: Progress) -> Found:
     """Search a grid and climb on cells, which is quick, then finish on the true information."""
-    space = _Space(task, family)
-    grid = [[space.start(gain, place) for place in _PLACES] for gain in _GAINS]
-    starts = [max(row, key=lambda point: space.on_cells(point)[0]) for row in grid]
-    rough = [space.climb(space.on_cells, start, np.log(100), 1e-5) for start in starts]
-    nats, point = max(((space.worth(point), point) for point in rough), key=lambda pair: pair[0])
+    search = _ShapeSearch(task, family)
+    grid = [[search.start(gain, place) for place in _PLACES] for gain in _GAINS]
+    starts = [max(row, key=lambda point: search.on_cells(point)[0]) for row in grid]
+    rough = [search.climb(search.on_cells, start, _STEEPEST_ON_CELLS, 1e-5) for start in starts]
+    nats, point = max(((search.worth(point), point) for point in rough), key=lambda pair: pair[0])
     for _ in range(8):  # Starting afresh gets past kinks, and shows when no gain is left.
         bar.update(0, f"{nats / LN2:.6f} bits")
-        moved = space.climb(space.exactly, point, _STEEPEST, 1e-8)
-        if (gain := space.worth(moved) - nats) > 0:
+        moved = search.climb(search.exactly, point, _STEEPEST, 1e-8)
+        if (gain := search.worth(moved) - nats) > 0:
             nats, point = nats + gain, moved
-        if gain < 1e-5 * nats:
-            return space.found(point)
-    return space.found(point)._replace(converged=False)
+        if gain < _SETTLED * nats:
+            return search.found(point)
+    return search.found(point)._replace(converged=False)
 
 
-class _Space:
+class _ShapeSearch:
     """A point is the log gain, the threshold, the log amplitude and the offset."""
 
-    def __init__(self, task: Task, family: Family) -> None:
+    def __init__(self, task: Task, family: ScaledCurves) -> None:
         self.task, self.family = task, family
         low, self.middle, high = task.law.ppf(np.array([0.16, 0.5, 0.84]))
         self.spread = np.hypot((high - low) / 2 or np.ptp(task.law.landmarks) / 2, task.input_noise)
@@ -50,11 +53,11 @@ class _Space:
     def drive(self, point: Array) -> tuple[float, float]:
         """Return the gain and the bias."""
         gain = float(np.exp(point[0]) * self.family.breadth / self.spread)
-        return gain, self.family.centre - gain * (self.middle + self.spread * point[1])
+        return gain, self.family.bias(gain, self.middle + self.spread * point[1])
 
     def found(self, point: Array) -> Found:
         amplitude = min(np.exp(point[2]), self.family.max_amplitude)
-        return Found(self.family.curve(amplitude, point[3]), *self.drive(point))
+        return Found(self.family.scaled(amplitude, point[3]), *self.drive(point))
 
     def rates(self, point: Array) -> tuple[Cells, Array]:
         curve, gain, bias, _ = self.found(point)
@@ -82,23 +85,24 @@ class _Space:
         threshold = np.interp(place, cells.mass.cumsum(), np.append(cells.cuts, cells.values[-1]))
         point = np.array([log_gain, (threshold - self.middle) / self.spread, 0, 0])
         gain, bias = self.drive(point)
-        heights = family.shape(gain * cells.values + bias).clip(-1e100, 1e100)
+        heights = family.shape(gain * cells.values + bias).clip(-HUGE, HUGE)
         low, high = np.quantile(heights, [0.1, 0.97], weights=cells.mass, method="inverted_cdf")
         if family.bottom > -np.inf:
             low = family.bottom
         else:
             point[3] = low = max(low, family.shape(family.centre))
         rise = family.top - low if family.max_amplitude < np.inf else high - low
-        point[2] = np.log((self.task.top - self.task.limits.min_rate) / max(rise, 1e-3))
+        point[2] = np.log(self.task.useful_limits.room / max(rise, 1e-3))
         return self.affordable(point)
 
     def affordable(self, point: Array) -> Array:
         """Lower the amplitude until the mean rate is about within its limit."""
-        point = point.copy()
-        for _ in range(4):
-            if (used := Cells.spending(*self.rates(point))) <= 1:
+        point, limits = point.copy(), self.task.limits
+        for _ in range(4):  # A curve that saturates falls less than its amplitude does.
+            cells, rates = self.rates(point)
+            if (used := cells.spending(rates)) <= 1:
                 break
-            point[2] -= np.log(used)
+            point[2] += np.log(limits.rescale(used * limits.budget))
         return point
 
     def climb(
@@ -133,7 +137,7 @@ class _Space:
             origin,
             method="SLSQP",
             bounds=np.column_stack([(low - start) / unit, (high - start) / unit])[free],
-            constraints=[spare] * limited,
+            constraints=[spare] if limited else [],
             options={"ftol": tol, "maxiter": 25, "eps": 1e-5},
         )
         return point(result.x)

@@ -1,21 +1,37 @@
-"""What a search for one rising curve is given, and how any curve is judged."""
+"""What a search for one rising curve is given, and how a curve is judged: truly, or on cells.
+
+`Task.nats` is the true information. `Score` holds the curve constant on each of some `Cells`, which
+is far quicker and has a gradient.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..._channel.averages import expectation
+from ..._channel.cells import EMPTY, cell_nodes, even_cuts, quantile_cuts, through_noise
+from ..._channel.nodes import Nodes
+from ..._channel.tables import ResponseGrid, ResponseTable, discrete_information
 from ..._core.checks import Array
+from ..._core.numerics import TINY
 from ..._encoder import Encoder
 from ..._measure.neuron.drive import blurred
 from ..._measure.neuron.information import Neuron
-from ...noise import Noise
+from ...noise import Gaussian, Noise
 from ...stimuli import Mixture, Stimulus
 from ...tuning import Curve
-from ..capacity.reach import span, useful_top
+from ..capacity import span, useful_top
 from ..limits import Limits
+
+# These trade time against how near the curve that is best on cells comes to the truly best one.
+_PER_DEVIATION = 1.5  # Cells for each noise deviation of the range,
+_CELLS, _BLURRED_CELLS = (300, 3000), (150, 500)  # within these numbers. A blur costs their square.
+_WIDE = 150  # In noise deviations. Beyond this, only the responses near each rate are summed:
+_BAND = np.arange(-12, 13)  # those within six deviations, which leave out 1e-9 of a Gaussian.
+_STEP, _TAIL = 0.5, 1e-11  # Of the responses: sums are then exact to 1e-7.
+_APART = 200  # With this many noise deviations for each atom, none is ever confused.
 
 
 class Found(NamedTuple):
@@ -61,6 +77,11 @@ class Task:
         """The useful range of rates, in noise deviations."""
         return span(self.noise, self.limits.min_rate, self.top)
 
+    @cached_property
+    def useful_limits(self) -> Limits:
+        """The limits, with `top` as the highest rate."""
+        return replace(self.limits, max_rate=self.top)
+
     def encoder(self, found: Found, sign: int = 1) -> Encoder:
         """Return the neuron, for the stimulus before it was multiplied by `sign`."""
         return Encoder(
@@ -79,29 +100,130 @@ class Task:
         return Neuron(self.encoder(found), drive, 1e-7 if self.blur() else 1e-9).information()[0]
 
     def spending(self, found: Found) -> float:
-        """Return the share of the mean limit, counted from `min_rate`, that `found` uses."""
-        low, budget = self.limits.min_rate, self.limits.mean_rate - self.limits.min_rate
-        if budget == np.inf:
+        """Return the share of the budget that `found` uses."""
+        if self.limits.budget == np.inf:
             return 0.0
-
-        def share(x: Array) -> Array:
-            return (found.curve(found.gain * x + found.bias) - low) / budget
-
-        blur = self.blur(found.gain)
-        law = self.noisy_law if blur == self.blur() else blurred(self.law, blur, 1e-10)[0]
-        return expectation(law, share, (found.curve.breaks - found.bias) / found.gain, 1e-11)[0]
+        if self.blur() and self.blur(found.gain) == self.blur():  # Spares blurring the law again.
+            quiet = replace(self, input_noise=0, drive_noise=0)
+            return self.limits.spending(quiet.encoder(found), self.noisy_law)
+        return self.limits.spending(self.encoder(found), self.law)
 
     def within_budget(self, found: Found) -> Found:
         """Scale the rates towards `min_rate` until their mean is within its limit."""
-        low, curve = self.limits.min_rate, found.curve
-        used = self.spending(found)
-        if used and not self.blur():  # The limit holds on the samples themselves, too.
+        limits, curve, used = self.limits, found.curve, self.spending(found)
+        if not self.blur():  # The limit holds on the samples themselves, too.
             for share, samples in self.stimulus.sampled():
-                mean = curve(found.gain * samples.values + found.bias).mean()
-                used = max(used, share * (mean - low) / (self.limits.mean_rate - low))
+                used = max(used, share * limits.spending(self.encoder(found), samples))
         if used <= 1:
             return found
-        factor = (1 - 1e-12) / used
-        baseline = low + factor * (curve.baseline - low)
+        factor = (1 - 1e-12) * limits.rescale(used * limits.budget)
+        baseline = limits.min_rate + factor * (curve.baseline - limits.min_rate)
         scaled = replace(curve, amplitude=factor * curve.amplitude, baseline=baseline)
         return found._replace(curve=scaled)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells into which `cuts` divide what reaches the curve, after noise of size `blur`.
+
+    `values` stand for the cells, and `clean` for the stimulus before the noise.
+    """
+
+    task: Task
+    cuts: Array
+    values: Array
+    clean: Nodes
+    blur: float
+
+    @classmethod
+    def of(cls, task: Task, law: Stimulus, blur: float, also: ArrayLike = ()) -> "Cells":
+        """Divide `law`, the stimulus of `task` after noise of size `blur`."""
+        count = int(np.clip(_PER_DEVIATION * task.width, *(_BLURRED_CELLS if blur else _CELLS)))
+        if blur:  # Steps belong between the modes, where equally likely cells would be wide.
+            also = np.r_[law.cdf(even_cuts(law, 100)), also]
+        cuts = quantile_cuts(law, count, also)
+        nodes = cell_nodes(law, cuts)
+        clean = cell_nodes(task.law, cuts) if blur else nodes
+        return cls(task, cuts, nodes.points[:, 0], clean, blur)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        if not self.blur:
+            return self.clean
+        return through_noise(self.clean, self.blur, self.cuts, self.values[:, None])
+
+    @cached_property
+    def mass(self) -> Array:
+        """The probability of each cell."""
+        return np.maximum(self.nodes.point_weights, EMPTY) if self.blur else self.nodes.weights
+
+    def spending(self, rates: Array) -> float:
+        """Return the share of the budget that these rates of the cells use."""
+        return float(self.mass @ self.task.limits.costs(rates) / self.task.limits.budget)
+
+
+class Score:
+    """The information that cells carry, given the rate of each.
+
+    On a wide range, any noise is taken to be Gaussian in the position. If the range is too wide for
+    the cells, the score is the information under `squeeze` times the signal.
+
+    Attributes:
+        ends: The least and greatest positions.
+        is_banded: Whether only the responses near each rate are summed.
+        work: The likelihoods that one evaluation takes.
+    """
+
+    def __init__(self, task: Task, cells: Cells) -> None:
+        self.noise, count = task.noise, len(cells.values)
+        low, width = float(task.noise.stabilise(np.array(task.limits.min_rate))), task.width
+        exact = task.law.is_discrete and not cells.blur and len(task.law.atoms[1]) == count
+        most_cells = (_BLURRED_CELLS if cells.blur else _CELLS)[1]
+        self.squeeze = min((_APART * count if exact else most_cells / _PER_DEVIATION) / width, 1)
+        self.is_banded = width >= _WIDE and not cells.blur
+        # Where the noise vanishes, as for a count of 0, the gradient is taken just inside.
+        silent = task.noise.variance(np.array([task.limits.min_rate, task.top])) == 0
+        inset = np.where(silent, 1e-5 * min(width, 1), 0)
+        self.ends = low + inset[0], low + width - inset[1]
+
+        model = Gaussian(1.0) if self.is_banded or self.squeeze < 1 else task.noise
+        spanning = self.squeeze * np.linspace(low, low + width, int(self.squeeze * width / 2) + 2)
+        self._grid = ResponseGrid(model, model.unstabilise(spanning), _STEP, _TAIL)
+        self.work = count * len(_BAND if self.is_banded else self._grid.responses)
+
+    def __call__(self, cells: Cells, rates: Array) -> tuple[float, Array]:
+        """Return the information in nats, and its gradient in `rates`."""
+        positions = self.noise.stabilise(rates).clip(*self.ends)
+        summed = self._on_bands if self.is_banded else self._on_table
+        nats, slopes = summed(cells.nodes, self.squeeze * positions)
+        return float(nats), self.squeeze * slopes * self.stretch(positions)
+
+    def stretch(self, positions: Array) -> Array:
+        """Return noise deviations per unit of rate."""
+        return np.sqrt(self.noise.fisher(self.noise.unstabilise(positions)))
+
+    def _on_table(self, nodes: Nodes, positions: Array) -> tuple[float, Array]:
+        """Return the information and its gradient in `positions`, from every response to each."""
+        grid = self._grid
+        distinct, which = np.unique(positions, return_inverse=True)
+        table = grid.table(grid.noise.unstabilise(distinct))
+        mass_slopes = table.mass * grid.scores(table.rates)
+        if nodes.kernel is not None:
+            found = discrete_information(nodes, table.mass[which].T)
+            return found.nats, np.einsum("ij,ji->i", mass_slopes[which], found.gradient())
+        mass = np.bincount(which, nodes.weights)
+        log_marginal = np.log(mass @ table.mass / grid.weights)
+        slopes = table._replace(mass=mass_slopes).divergences(log_marginal)
+        return mass @ table.divergences(log_marginal), nodes.weights * slopes[which]
+
+    def _on_bands(self, nodes: Nodes, positions: Array) -> tuple[float, Array]:
+        """Return the same from nearby responses alone. Those of unit Gaussian noise are even."""
+        grid, column = self._grid, positions[:, None]
+        near = np.rint((column - grid.responses[0]) / _STEP).astype(int) + _BAND
+        scores = grid.responses[near] - column
+        logs = grid.noise.log_likelihood(scores, np.zeros(1))
+        table = ResponseTable(positions, np.exp(logs) * _STEP, logs)
+        marginal = np.bincount(near.ravel(), (table.mass * nodes.weights[:, None]).ravel())
+        log_marginal = np.log(marginal / _STEP + TINY)[near]
+        slopes = table._replace(mass=table.mass * scores).divergences(log_marginal)
+        return float(nodes.weights @ table.divergences(log_marginal)), nodes.weights * slopes

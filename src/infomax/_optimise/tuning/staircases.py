@@ -1,7 +1,7 @@
-"""The best rate for each cell, where atoms or input noise put the capacity out of reach.
+"""Staircases: the best curve of all, the best with two levels, and the best that a search finds.
 
-The problem has many local optima, so the best of many starts is improved by projected gradient
-steps, and by moving single cells from one level to another.
+Atoms or input noise put the capacity out of reach, and leave many local optima. The best of many
+starts is then improved by projected gradient steps, and by moving single cells between levels.
 """
 
 from collections import deque
@@ -10,17 +10,89 @@ from itertools import islice
 
 import numpy as np
 
+from ..._channel.cells import quantile_cuts
 from ..._core.checks import Array
 from ..._core.progress import Progress
 from ..._core.results import LN2
+from ...stimuli import Stimulus
+from ...tuning import Staircase
 from ..capacity import Capacity
-from .cells import Cells, Score
-from .equalizer import equalizer, equalizing
-from .staircase import staircase
-from .task import Found, Task
+from .splines import equalizer, equalizing
+from .task import Cells, Found, Score, Task
 
-_FEW_STEPS = 30
+_SAME_PROBABILITY = 1e-9  # A level's probability may be missed by this, at a loss of its square.
+_SAME_NATS = 1e-9  # Of two results this close, the simpler is kept.
+
+# The rest were tuned, and trade time against the chance of a better local optimum.
 _WORK = 1e6  # The effort is this many cells × responses in each part of the search.
+_MOST_CUT_LEVELS = 200  # With fewer levels, cells are also cut where the capacity's steps lie.
+_LEAST_SQUEEZE = 0.25  # Under a score that sees less of the signal, the search is not tried.
+_FEW_STEPS = 30  # With more, cells mostly have their own levels, and move freely already.
+_SAME_LEVEL = 1e-5  # In noise deviations.
+
+
+def exact_staircase(task: Task, best: Capacity) -> Found | None:
+    """Return the curve whose rates have the distribution of `best`, if the stimulus allows one."""
+    mass = task.law.atoms[1]
+    if task.blur() or mass.max(initial=0) > best.probabilities.max() + _SAME_PROBABILITY:
+        return None
+    below = best.probabilities.cumsum()[:-1].clip(0, 1 - 1e-15)
+    cuts = task.law.ppf(below)
+    if len(mass) and np.abs(task.law.cdf(cuts) - below).max() > _SAME_PROBABILITY:
+        return None
+    return Found(staircase(task.law, cuts, best.levels), converged=best.converged)
+
+
+def staircase(law: Stimulus, cuts: Array, levels: Array) -> Staircase:
+    """Return the curve with `levels` on the cells that end at `cuts`, without needless steps."""
+    used = np.append(np.diff(cuts, prepend=-np.inf) > 0, True)
+    cuts, levels = cuts[used[:-1]], levels[used]
+    steps = np.diff(levels) != 0
+    return Staircase(_thresholds_after(law, cuts[steps]), levels[np.append(True, steps)])
+
+
+def _thresholds_after(law: Stimulus, cuts: Array) -> Array:
+    """Return thresholds that part `cuts` from all higher values: midway, if the law is discrete."""
+    after = np.nextafter(cuts, np.inf)
+    if not law.is_discrete:
+        return after
+    values = law.atoms[0][:, 0]
+    above = np.searchsorted(values, cuts, side="right").clip(1, len(values) - 1)
+    return np.maximum(values[above - 1] / 2 + values[above] / 2, after)
+
+
+def binary(task: Task) -> Found:
+    """Return the best step from `min_rate` to the highest rate that the limits then allow."""
+    from scipy.optimize import minimize_scalar
+
+    law, limits = task.noisy_law, task.limits
+    tried: dict[float, tuple[float, Found]] = {}
+
+    def loss(cut: float) -> float:
+        if cut not in tried:
+            cuts = np.array([cut])
+            rise = limits.rescale(mean_cost=max(law.sf(cuts)[0], 1e-12))
+            levels = np.array([limits.min_rate, min(limits.max_rate, limits.min_rate + rise)])
+            found = Found(staircase(law, cuts, levels))
+            tried[cut] = -task.nats(found), found
+        return tried[cut][0]
+
+    cuts = law.atoms[0][:, 0][:-1] if law.is_discrete else quantile_cuts(law, 48)
+    for count in (16, *[7] * 20):  # Scan, then scan again around the best.
+        picks = np.unique(np.linspace(0, len(cuts) - 1, count).round().astype(int))
+        best = int(np.argmin([loss(float(cuts[i])) for i in picks]))
+        finest = len(picks) == len(cuts)
+        cuts = cuts[picks[max(best - 1, 0)] : picks[min(best + 1, len(picks) - 1)] + 1]
+        if finest:
+            break
+    if not law.is_discrete:
+        low, high = law.cdf(cuts[[0, -1]])
+        minimize_scalar(
+            lambda t: loss(float(law.ppf(np.array([low + t * (high - low)]))[0])),
+            bounds=(0, 1),
+            options={"xatol": 1e-5},
+        )
+    return min(tried.values(), key=lambda entry: entry[0])[1]
 
 
 def best_rates(
@@ -28,25 +100,25 @@ def best_rates(
 ) -> Found:
     """Return the best staircase found, which rises if `monotone`."""
     law, rate = task.noisy_law, equalizing(task)
-    shares = best.probabilities.cumsum()[:-1] if len(best.levels) < 200 else None
+    shares = best.probabilities.cumsum()[:-1] if len(best.levels) < _MOST_CUT_LEVELS else ()
     cells = Cells.of(task, law, task.blur(), shares)
     score = Score(task, cells)
     options = []
     if score.squeeze < 1:  # The search cannot resolve noise so low, and equalizing nearly suffices.
         options.append(_equalized(task))
-        if score.squeeze < 0.25 and not cells.blur:
+        if score.squeeze < _LEAST_SQUEEZE and not cells.blur:
             return options[0]
-    search = _Search(cells, score, monotone=True)
+    search = _RateSearch(cells, score, monotone=True)
     nats, rates, converged = search.run([rate(cells.values), *_rounded(cells, best, rng)], bar)
     if not monotone:
         starts = [rates, *islice(_dealt(cells, best, rng), 0 if cells.blur else search.effort)]
-        other = _Search(cells, score, monotone=False).run(starts, bar)
-        if other[0] > nats + 1e-9:
+        other = _RateSearch(cells, score, monotone=False).run(starts, bar)
+        if other[0] > nats + _SAME_NATS:
             nats, rates, converged = other
     options.append(
-        Found(staircase(law, cells.cuts, _joined(cells, rates, 1e-5)), converged=converged)
+        Found(staircase(law, cells.cuts, _joined(cells, rates, _SAME_LEVEL)), converged=converged)
     )
-    return max(map(task.within_budget, options), key=task.nats) if options[1:] else options[0]
+    return max(map(task.within_budget, options), key=task.nats) if len(options) > 1 else options[0]
 
 
 def _equalized(task: Task) -> Found:
@@ -96,10 +168,12 @@ def _dealt(cells: Cells, best: Capacity, rng: np.random.Generator) -> Iterator[A
         disorder = rng.uniform(0, 1.5)
 
 
-class _Search:
+class _RateSearch:
+    """The search for the best rate of each cell."""
+
     def __init__(self, cells: Cells, score: Score, monotone: bool) -> None:
         self.cells, self.score, self.monotone = cells, score, monotone
-        self.tol = 1e-7 if score.channel else 1e-5
+        self.tol = 1e-5 if score.is_banded else 1e-7
         self.effort = int(np.clip(_WORK / score.work / (3 if cells.blur else 1), 4, 150))
 
     def run(self, starts: list[Array], bar: Progress) -> tuple[float, Array, bool]:
@@ -120,57 +194,46 @@ class _Search:
         for closest in (0.05, 0.3, 0.6):  # Levels that are drawing together do so very slowly.
             joined = _joined(self.cells, best[1], closest)
             found = self.climb(self.feasible(joined), 5 * self.effort)
-            best = (found[0], found[1], best[2]) if found[0] > best[0] - 1e-9 else best
+            best = (found[0], found[1], best[2]) if found[0] > best[0] - _SAME_NATS else best
         return best
 
     def value(self, rates: Array) -> float:
         return self.score(self.cells, rates)[0]
 
-    def stiffness(self, rates: Array) -> Array:
-        """Return the metric in which the information curves about equally in every direction."""
+    def metric(self, rates: Array) -> Array:
+        """Return the weights under which the information curves about equally every way."""
         low, high = self.score.ends
         inset = 0.15 * min(high - low, 1)
         positions = self.score.noise.stabilise(rates).clip(low + inset, high - inset)
         return self.cells.mass * (self.score.squeeze * self.score.stretch(positions)) ** 2
 
-    def feasible(self, rates: Array, stiffness: Array | None = None) -> Array:
+    def feasible(self, rates: Array, metric: Array | None = None) -> Array:
         """Return the nearest rates that meet the limits, and rise if they must."""
-        from scipy.optimize import brentq, isotonic_regression
-
-        cells, low = self.cells, self.cells.task.limits.min_rate
-        weights = self.stiffness(rates) if stiffness is None else stiffness
-        push = cells.mass / weights
-        push *= ((rates - low) / push).max()
-
-        def at(pressure: float) -> Array:
-            moved = rates - pressure * push
-            moved = isotonic_regression(moved, weights=weights).x if self.monotone else moved
-            return moved.clip(low, cells.task.top)
-
-        if cells.spending(free := at(0)) <= 1:
-            return free
-        return at(brentq(lambda t: cells.spending(at(t)) - 1, 0, 1, xtol=1e-16, disp=False))
+        metric = self.metric(rates) if metric is None else metric
+        return self.cells.task.useful_limits.project(rates, self.cells.mass, metric, self.monotone)
 
     def climb(self, rates: Array, steps: int) -> tuple[float, Array, bool]:
         """Take spectral projected gradient steps (Birgin, Martínez and Raydan 2000)."""
         nats, gradient = self.score(self.cells, rates)
-        best, recent, length = (nats, rates), deque([nats], maxlen=10), 1.0
+        best, recent, step_size = (nats, rates), deque([nats], maxlen=10), 1.0
         records = deque([-np.inf], maxlen=25)
         for _ in range(steps):
-            stiffness = self.stiffness(rates)
-            change = self.feasible(rates + length * gradient / stiffness, stiffness) - rates
+            metric = self.metric(rates)
+            change = self.feasible(rates + step_size * gradient / metric, metric) - rates
             flat = records[-1] < records[0] + self.tol * nats
-            if flat or gradient @ change <= 1e-11 * nats * min(length, 1):
+            if flat or gradient @ change <= 1e-11 * nats * min(step_size, 1):
                 return *best, True
             for _ in range(20):
                 nats, new_gradient = self.score(self.cells, rates + change)
-                if nats >= min(recent) + 1e-4 * (gradient @ change):
+                if nats >= min(recent) + 1e-4 * (gradient @ change):  # Their sufficient rise.
                     break
                 change /= 4
             else:
                 return *best, True
-            bend = change @ (gradient - new_gradient)
-            length = min(stiffness @ change**2 / bend if bend > 0 else np.inf, 10 * length, 1e6)
+            curvature = change @ (gradient - new_gradient)
+            step_size = min(
+                metric @ change**2 / curvature if curvature > 0 else np.inf, 10 * step_size, 1e6
+            )
             rates, gradient = rates + change, new_gradient
             best = max(best, (nats, rates), key=lambda found: found[0])
             recent.append(nats)
@@ -180,7 +243,7 @@ class _Search:
     def regroup(self, nats: float, rates: Array) -> Array:
         """Move single cells to a neighbour's level while that gains, or return `rates`."""
         steps = np.flatnonzero(np.diff(rates))
-        if len(steps) > _FEW_STEPS:  # Cells that mostly have their own levels move freely already.
+        if len(steps) > _FEW_STEPS:
             return rates
         for cell, source in [
             *zip(steps, steps + 1, strict=True),

@@ -5,18 +5,17 @@ import numpy as np
 from ..._core.checks import Array
 from ..._core.errors import InputError
 from ..._encoder import Encoder
-from ...noise import Gaussian
-from .problem import Problem
-from .space import white_space
+from .problem import PopulationProblem, white_space
 
 
-def water_fill(problem: Problem, max_variance: float) -> Encoder:
+def water_fill(problem: PopulationProblem, max_variance: float) -> Encoder:
     """Return the linear population that is best for a Gaussian stimulus of the same covariance.
 
     Each rate has mean 0 and variance `max_variance`, which includes input and drive noise.
     """
     stimulus, noise, drive_noise = problem.stimulus, problem.noise, problem.drive_noise
-    if not isinstance(noise, Gaussian) or np.ptp(noise.sd) or np.ptp(drive_noise):
+    count = problem.n_neurons
+    if not noise.is_additive or np.ptp(noise.variance(np.zeros(count))) or np.ptp(drive_noise):
         raise InputError(
             "max_variance needs Gaussian noise and drive noise that are the same for every neuron; "
             "otherwise limit max_rate or mean_rate."
@@ -33,7 +32,7 @@ def water_fill(problem: Problem, max_variance: float) -> Encoder:
             f"({max_variance:g}) cannot be met; raise it."
         )
     space = white_space(stimulus.mean, stimulus.covariance, problem.input_noise)
-    count, floor = problem.n_neurons, np.max(noise.sd) ** 2 + drive_noise[0] ** 2
+    floor = noise.variance(np.zeros(count))[0] + drive_noise[0] ** 2
     powers = floor * _allocate(space.signal[:count], space.noise[:count], count * budget / floor)
     rows = np.zeros((count, space.rank))
     rows[np.diag_indices(len(powers))] = np.sqrt(powers)
