@@ -1,5 +1,8 @@
 """`optimal_population` against closed forms, other verbs and simulation."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -230,6 +233,21 @@ def test_ctrl_c_returns_and_the_checkpoint_resumes(
     assert next(countdown) == before - 1  # A finished search takes no more steps.
     with pytest.raises(im.InputError, match="other settings"):
         run(checkpoint=tmp_path / "run", mean_rate=2)
+
+
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeasured):
+    """That release stopped at step 76 of the final 150. Unbroken, it gave the result below."""
+    path = shutil.copy(Path(__file__).parents[1] / "saved/population-checkpoint-1.npz", tmp_path)
+    covariance = [[2, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 0.5]]
+    step, calls = _plan.Plan._stand_in, []
+    monkeypatch.setattr(_plan.Plan, "_stand_in", lambda *args: calls.append(1) or step(*args))
+    best = im.optimal_population(
+        im.stimuli.Gaussian([1, 0, -1], covariance), 2, starts=2, checkpoint=path, **QUICK
+    )
+    assert len(calls) < QUICK["steps"]
+    assert best.objective == pytest.approx(1.837734632, abs=1e-6)
+    expected = [[1.360741, 2.783898, -1.371593], [3.055152, -1.460795, 2.039105]]
+    np.testing.assert_allclose(best.encoder.matrix, expected, atol=1e-4)
 
 
 def test_another_file_is_not_overwritten(tmp_path):

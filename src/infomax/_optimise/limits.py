@@ -87,7 +87,9 @@ class Limits(Frozen):
             return float(share(drives).mean() + doubt)
         return sum(expectation(_with_noise(drives, sd), share, curve.breaks, 1e-8)) + doubt
 
-    def rescale(self, mean_cost: Any, highest_cost: float | None = None, rounding: float = 0) -> Any:
+    def rescale(
+        self, mean_cost: Any, highest_cost: float | None = None, rounding: float = 0
+    ) -> Any:
         """Return the largest factor by which a curve with these costs may be scaled.
 
         Without a `highest_cost`, `max_rate` is left out. For a smooth gradient, the corner at

@@ -230,6 +230,9 @@ class Noise(Frozen):
     def score(self, response: Array, rate: Array) -> Array:
         """Return the derivative of `log_likelihood` in the rate."""
         step = 1e-4 / np.sqrt(self.fisher(rate))  # Truncation and rounding are then both near 1e-9.
+        if self.is_discrete:  # Towards its least rate, the likelihood of a count is a power of it.
+            height = rate - self.rate_range[0]
+            step = np.where(height > 0, np.minimum(step, 1e-4 * height), step)
         below, above = self.clipped(rate - step), self.clipped(rate + step)
         rise = self.log_likelihood(response, above) - self.log_likelihood(response, below)
         return rise / (above - below)

@@ -30,7 +30,7 @@ _RARE = 1e-3  # The density of the response, per noise deviation, below which in
 _CHEAP = 1e-4  # So are any whose excess this share of it, in added mass, cancels: in a heavy tail.
 
 
-class Stretch:
+class RateStretch:
     """The positions from `low` to `high`, and the responses to them, `step` deviations apart."""
 
     def __init__(self, noise: Noise, low: float, high: float, step: float = STEP) -> None:
@@ -59,7 +59,7 @@ class LevelProblem:
     mass, and fix the `prices` of probability and of cost in place of the two constraints.
     """
 
-    stretch: Stretch
+    stretch: RateStretch
     limits: Limits
     background: Array | float = 0.0
     prices: tuple[float, float] | None = None

@@ -24,7 +24,7 @@ from .candidate import (
     STEP,
     Candidate,
     LevelProblem,
-    Stretch,
+    RateStretch,
     beyond,
     price_of_cost,
     scan,
@@ -87,7 +87,7 @@ def _search_up_to(
         start = _lattice(noise, limits, top, spacing * _spacing(tol / 3) / _spacing(tol))
         found = _WideLattice(noise, limits, sums.step, *start).search(tol, bar)
         return found, sums.error(found.nats)
-    stretch = Stretch(noise, start[0][0], start[0][-1], sums.step)
+    stretch = RateStretch(noise, start[0][0], start[0][-1], sums.step)
     first = Candidate(LevelProblem(stretch, limits), *start)
     # A small capacity is found to as many digits as a large one.
     best, nats = refine(first, max(tol * min(1, 10 * first.value), finest))
@@ -190,7 +190,7 @@ def _sharpness(noise: Noise, rate: float, tol: float) -> float:
     offsets = (grid.responses - noise.mean(rates)) / noise.response_slope(noise.stabilise(rates))
     waves = np.exp(2j * np.pi * np.outer(offsets, 1 / (factors * _spacing(tol))))
     ripples = np.abs(grid.table(rates).mass[0] @ waves) ** 2
-    return float(factors[min(np.count_nonzero(10 * ripples > min(tol, 1e-3)), len(factors) - 1)])
+    return float(factors[np.count_nonzero(10 * ripples[:-1] > min(tol, 1e-3))])
 
 
 def _lattice(noise: Noise, limits: Limits, top: float, spacing: float) -> tuple[Array, Array]:
@@ -248,7 +248,7 @@ class _WideLattice:
     def _part(self, start: int, stop: int) -> Candidate:
         """Return the levels from `start` to `stop`, with their neighbours as the background."""
         positions, probabilities = self.positions, self.probabilities
-        stretch = Stretch(self.noise, positions[start], positions[stop - 1], self.step)
+        stretch = RateStretch(self.noise, positions[start], positions[stop - 1], self.step)
         first, last = np.searchsorted(positions, [stretch.low - _REACH, stretch.high + _REACH])
         around = np.r_[first:start, stop:last]
         background = probabilities[around] @ stretch.table(positions[around]).mass

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
+from ..._channel.cells import cell_nodes, graded_cuts, noisy_copies, plane_nodes, through_noise
+from ..._channel.nodes import Nodes
+from ..._channel.tables import ResponseGrid, discrete_information
 from ..._core.checks import Array
 from ..._core.numerics import HUGE, exp_floored
-from ..._information.cells import cell_nodes, graded_cuts, noisy_copies, plane_nodes, through_noise
-from ..._information.nodes import Nodes
-from ..._information.tables import ResponseGrid, discrete_information
 from ...stimuli import Samples, Stimulus
 from .layer import TunableLayer
 from .problem import WhiteSpace
@@ -198,7 +198,7 @@ class TrueInformation:
         logs = flatten * np.fmax(logs, -HUGE) + self._log_weights[..., None, None]
         table = exp_floored(logs - logs.max(axis=1, keepdims=True), _LEAST_LOG)
         table /= table.sum(axis=1, keepdims=True)
-        score = np.where(table > _FLOORED, flatten * score, 0)
+        score = np.where((table > _FLOORED) & np.isfinite(score), flatten * score, 0)
         return table, score - (table * score).sum(axis=1, keepdims=True)
 
     def _of_tables(

@@ -26,7 +26,7 @@ _ROUNDING = 0.02  # Of the corner at which both limits on the rate bind.
 _MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
 _SCORED = 10_000  # The most samples on which the finished objective is worked out.
 _SINGLE_PRECISION_RANGE = 1e-2, 3e4  # The signal-to-noise ratios that float32 can serve.
-_RELATIVE_STEP = 1e-6  # Truncation leaves this, and a user's `fisher`, good to 1e-13, a tenth.
+_RELATIVE_STEP = 1e-7  # Truncation leaves this much; rounding 1e-9, or 1e-6 in a user's `fisher`.
 _SMALL = TINY**0.5  # Keeps a divisor from 0, and its quotients from overflowing when multiplied.
 _LEAF = 10  # Matrices up to this size are eliminated directly, and larger ones halved. Tuned.
 

@@ -214,7 +214,7 @@ class Score:
         mass = np.bincount(which, nodes.weights)
         log_marginal = np.log(mass @ table.mass / grid.weights)
         slopes = table._replace(mass=mass_slopes).divergences(log_marginal)
-        return mass @ table.divergences(log_marginal), nodes.weights * slopes[which]
+        return float(mass @ table.divergences(log_marginal)), nodes.weights * slopes[which]
 
     def _on_bands(self, nodes: Nodes, positions: Array) -> tuple[float, Array]:
         """Return the same from nearby responses alone. Those of unit Gaussian noise are even."""
