@@ -17,7 +17,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import optimize
+import scipy  # Its modules load on first use, which most fits never make.
 
 from .._core.checks import Array
 from .backend import Block, Sums, add_up, double, namespace
@@ -215,7 +215,7 @@ def pinned_start(
     total = powers.sum(axis=0)
     if not _stands_out(total - powers.max(axis=0), total, n, counts[chosen]).any():
         return None
-    columns, components = optimize.linear_sum_assignment((powers / total).T, maximize=True)
+    columns, components = scipy.optimize.linear_sum_assignment((powers / total).T, maximize=True)
     mixing = np.linalg.inv(unmixing)
     mixing[:, components] = patterns[:, chosen][:, columns]
     # With the other maps at right angles to the patterns, the pulses' components are the quietest.

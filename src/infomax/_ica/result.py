@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy  # Its modules load on first use, which most fits never make.
 
 from .._core import checks
 from .._core.checks import Array
@@ -328,7 +328,7 @@ class Removal:
                 sizes[sizes == 0] = 1
                 mixing = self._fit.mixing / sizes[:, None]
                 # What the fit left out must not be amplified. It is no stronger than what it kept.
-                outside = null_space(weights * sizes) * np.linalg.svdvals(mixing)[-1]
+                outside = scipy.linalg.null_space(weights * sizes) * np.linalg.svdvals(mixing)[-1]
                 model = np.hstack([mixing, outside]) * sound[:, None]
                 weights = np.linalg.pinv(model, rtol=1e-6) * sound / sizes
             self._filters[key] = weights[self._chosen]

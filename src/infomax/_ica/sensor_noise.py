@@ -13,7 +13,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # Its modules load on first use, which most fits never make.
+from scipy import special
 
 from .._core.checks import Array
 from .._core.numerics import TINY
@@ -206,7 +207,7 @@ def _step(scatter: Scatter) -> Array:
 def _hausman_ratio(fit: Separation, corrected: Separation, scatter: Scatter) -> float:
     """Return the fit's squared bias over the correction's variance, or 0 if it may be chance."""
     leaks = fit.unmixing @ np.linalg.inv(corrected.unmixing)
-    leaks = leaks[optimize.linear_sum_assignment(leaks.T**2, maximize=True)[1]]
+    leaks = leaks[scipy.optimize.linear_sum_assignment(leaks.T**2, maximize=True)[1]]
     powers = (leaks / leaks.diagonal()[:, None]) ** 2 * scatter.identified
     np.fill_diagonal(powers, 0)
     variances = scatter.leak_variances * scatter.identified + NEGLIGIBLE_VARIANCE

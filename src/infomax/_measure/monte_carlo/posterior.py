@@ -9,7 +9,6 @@ here affects only how tight the bounds are, never whether they hold.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import ndtr
 
 from ..._channel.drives import Drives
@@ -196,6 +195,8 @@ class GaussianPosterior:
 
 def _inverse_roots(precision: Array) -> Array:
     """Return the inverse of each Cholesky factor."""
+    from scipy.linalg import lapack
+
     size = precision.shape[1]
     precision[:, range(size), range(size)] *= 1 + 1e-14 * size
     factors = np.linalg.cholesky(precision)
