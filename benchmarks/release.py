@@ -24,12 +24,13 @@ import numpy as np
 from scipy import stats
 
 import infomax as im
+from tests.mixtures import square_mixture
 from tests.reference import capacity as capacities
 from tests.reference import information as informations
 
 from . import commands, data, efficiency, population
 from .harness import geometric_mean, show, timed
-from .ica_inputs import lengthened, mixture
+from .ica_inputs import lengthened
 from .population_information import bumps, filters, normal
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -165,7 +166,7 @@ def efficiency_cases():
 
 def ica_cases():
     def mixed(*shape):
-        return mixture(*shape, seed=0)[0]
+        return square_mixture(*shape, seed=0)[0]
 
     def on_disk():
         np.save("x.npy", mixed(16, 500_000).astype(np.float32))

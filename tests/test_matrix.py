@@ -49,9 +49,9 @@ def test_every_registered_model_is_here():
 
 
 @cache
-def scaled(curve):
-    """Return the curve with rates from LOW to HIGH over the stimulus."""
-    heights = SHAPES[curve](np.linspace(-2, 2, 4001))
+def scaled(curve, reach=2):
+    """Return the curve with rates from LOW to HIGH over the stimulus, and at ±`reach`."""
+    heights = SHAPES[curve](np.r_[-reach, np.linspace(-2, 2, 4001), reach])
     amplitude = (HIGH - LOW) / np.ptp(heights)
     return replace(SHAPES[curve], amplitude=amplitude, baseline=LOW - amplitude * heights.min())
 
@@ -168,7 +168,9 @@ def test_capacity_and_the_free_curves(noise):
     limits = {"min_rate": LOW, "max_rate": HIGH}
     found = im.capacity(NOISES[noise], **limits)
     assert lower - 1e-6 <= found.bits <= upper + 1e-4  # The grid lacks the best levels' places.
-    for family, loss in (None, 1e-5), ("smooth", 0.2), ("equalizer", 0.5), ("binary", 0.6):
+    halves = im.Encoder(1, im.tuning.Staircase([0], [LOW, HIGH]), noise=NOISES[noise])
+    binary = found.bits - im.information(halves, STIMULUS).bits + 1e-9
+    for family, loss in (None, 1e-5), ("smooth", 0.2), ("equalizer", 0.5), ("binary", binary):
         best = im.optimal_tuning(STIMULUS, NOISES[noise], family=family, **limits)
         assert found.bits - loss <= best.information.bits <= found.upper + 1e-9
 
@@ -176,7 +178,9 @@ def test_capacity_and_the_free_curves(noise):
 @every_noise
 @every_curve
 def test_best_curves_beat_a_given_one_within_the_limits(noise, curve):
-    f, limits = scaled(curve), {"min_rate": LOW, "max_rate": HIGH, "family": SHAPES[curve]}
+    limits = {"min_rate": LOW, "max_rate": HIGH, "family": SHAPES[curve]}
+    # A bounded shape keeps within the limits at every drive, not only at the stimulus's.
+    f = scaled(curve, 1e6 if np.isfinite(SHAPES[curve].rate_range).all() else 2)
     one = im.optimal_tuning(STIMULUS, NOISES[noise], polarity="on", **limits)
     two = im.optimal_population(STIMULUS, 2, noise=NOISES[noise], starts=1, **limits)
     for best in one, two:

@@ -129,7 +129,7 @@ class Encoder(Frozen):
 
     def clipped_rate(self, drive: Array) -> Array:
         """Return f, held within the noise's range, at drives that may be all but impossible."""
-        return self.noise.clipped(self.activate(drive))
+        return self.noise.clip_rates(self.activate(drive))
 
     def rate(self, x: ArrayLike) -> Array:
         """Return f(A x + b), without any noise, for one sample or one to a row.

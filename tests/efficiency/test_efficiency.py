@@ -7,6 +7,7 @@ from scipy import signal, stats
 import infomax as im
 from infomax.noise import Binomial, Gaussian, NegativeBinomial, Poisson
 from infomax.tuning import Bump, Logistic
+from tests import custom
 
 NORMAL = stats.norm()
 FILTER = np.array([0.1, -0.3, 0.5, 0.8, 0.1])
@@ -40,6 +41,49 @@ def test_the_neuron_and_its_ratio_are_recovered_from_windows(noise, shape):
     assert abs(result.encoder.weights @ FILTER) == pytest.approx(1, abs=0.05)
     assert np.std(result.encoder.rate(x) - curve(2 * x @ FILTER)) < 0.3
     assert result.ratio == pytest.approx(result.information.bits / result.capacity)
+
+
+OWN_NOISES = [
+    (custom.Gamma(), 1),
+    (custom.OwnGaussian(0.8), 0),
+    (custom.OwnPoisson(0.3), 0),
+    (custom.ScipyPoisson(), 0),
+    (custom.ShotNoise(), 0),
+    (custom.LogisticNoise(), -3),
+]
+
+
+@pytest.mark.parametrize("weights", [2, 2 * FILTER])
+@pytest.mark.parametrize(("noise", "trough"), OWN_NOISES)
+def test_a_users_own_noise(noise, trough, weights):
+    curve = Logistic(amplitude=6, baseline=trough)
+    x, responses = record(im.Encoder(weights, curve, noise=noise))
+    result = im.efficiency(x, responses, noise=noise)
+    truth = true_ratio(
+        im.Encoder(2, curve, noise=noise), NORMAL, min_rate=trough, max_rate=trough + 6
+    )
+    # Among twelve cases, one 95% interval may well miss. Its whole width is four deviations.
+    assert abs(result.ratio - truth) < min(np.ptp(result.interval), 0.06)
+    assert result.mean_rate == pytest.approx(trough + 3, abs=0.12)
+    assert (result.notes, result.noise_scores) == ((), {type(noise).__name__: 0})
+    assert (result.information.bits_per_spike is not None) == noise.is_discrete
+
+
+@pytest.mark.parametrize(
+    ("own", "built_in"),
+    [(custom.OwnPoisson(0.3), Poisson(0.3)), (custom.OwnGaussian(0.8), Gaussian(0.8))],
+)
+def test_a_users_copy_of_a_noise_scores_as_the_original(own, built_in):
+    recording = record(im.Encoder(2, Logistic(amplitude=6), noise=built_in))
+    found, expected = (im.efficiency(*recording, noise=noise) for noise in (own, built_in))
+    assert (found.ratio, *found.interval) == pytest.approx((expected.ratio, *expected.interval))
+
+
+@pytest.mark.parametrize(("noise", "trough"), OWN_NOISES)
+def test_a_wild_response_is_left_out_under_a_users_own_noise(noise, trough):
+    x, responses = record(im.Encoder(2, Logistic(amplitude=6, baseline=trough), noise=noise), 500)
+    with pytest.warns(im.DataWarning, match="Response 7 is -99,"):
+        im.efficiency(x, np.where(np.arange(500) == 7, -99, responses), noise=noise)
 
 
 def test_intervals_hold_the_truth():
@@ -193,6 +237,8 @@ def test_the_result_repeats_and_saves(tmp_path):
         ({"stimulus": np.eye(200)}, "two per input"),
         ({"noise": Binomial(2)}, "from 0 to 2"),
         ({"noise": 0}, "zero"),
+        ({"noise": custom.Gamma()}, "is 0, which Gamma noise never gives"),
+        ({"responses": np.linspace(0, 1, 200), "noise": custom.ScipyPoisson()}, "whole counts"),
         ({"max_rate": 1}, "mean rate is"),
         ({"block": 100}, "block"),
     ],

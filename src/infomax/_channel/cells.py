@@ -6,7 +6,6 @@ weights are true probabilities. *Cuts* are the last values of all cells but the 
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.special import ndtr
 
 from .._core.checks import Array
@@ -82,6 +81,8 @@ def plane_nodes(
 
     Under input noise, the `clean` draws behind the `noisy` ones are the stimuli, in cells too.
     """
+    from scipy import sparse
+
     point = _square_cells(noisy, width)
     sums = np.column_stack([np.bincount(point, column) for column in noisy.T])
     centroids = sums / np.bincount(point)[:, None]
@@ -102,6 +103,8 @@ def _square_cells(points: Array, widths: ArrayLike) -> Array:
 
 def noisy_copies(clean: Nodes, sd: Array, copies: int, rng: np.random.Generator) -> Nodes:
     """Return the stimuli of `clean`, each with so many draws of noise, in opposite pairs."""
+    from scipy import sparse
+
     count, dimension = clean.points.shape
     noise = sd * rng.standard_normal((copies // 2, count, dimension))
     points = (clean.points + np.vstack([noise, -noise])).reshape(-1, dimension)

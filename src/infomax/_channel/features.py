@@ -25,7 +25,7 @@ _UNUSED = 1e-11  # The probability of a stretch that is below the error of any r
 def own_position(encoder: Encoder, neuron: int, drive: Array) -> Array:
     """Return one neuron's rate at `drive`, in the coordinate where its own noise has unit size."""
     noise = encoder.noise.neuron(neuron)
-    return noise.stabilise(noise.clipped(encoder.curves[neuron](drive)))
+    return noise.stabilise(noise.clip_rates(encoder.curves[neuron](drive)))
 
 
 def curve_points(curve: Curve, low: float, high: float) -> Array:

@@ -52,7 +52,9 @@ class ResponseGrid:
     def table(self, rates: Array) -> ResponseTable:
         """Return the distribution of the response at each of `rates`."""
         logs = self.log_likelihood(self.responses, rates[:, None], _LEAST_LOG)
-        return ResponseTable(rates, np.exp(logs) * self.weights, logs)
+        mass = np.exp(logs)
+        mass *= self.weights
+        return ResponseTable(rates, mass, logs)
 
     def scores(self, rates: Array) -> Array:
         """Return the derivative of a `table`'s log-density in the position; 0 without noise."""
@@ -139,7 +141,9 @@ class TableInformation:
 
         Probabilities sum to 1, so a `baseline` changes nothing but the noise of drawn responses.
         """
-        return self.nodes.to_points((self.log_ratios - baseline) * self.nodes.weights)
+        weighted = self.log_ratios - baseline
+        weighted *= self.nodes.weights
+        return self.nodes.to_points(weighted)
 
 
 def discrete_information(nodes: Nodes, likelihood: Array) -> TableInformation:
@@ -149,7 +153,8 @@ def discrete_information(nodes: Nodes, likelihood: Array) -> TableInformation:
     and by the number of draws.
     """
     given = nodes.at_stimuli(likelihood) + TINY
-    log_ratios = np.log(given / (given @ nodes.weights)[:, None])
+    log_ratios = given / (given @ nodes.weights)[:, None]
+    np.log(log_ratios, out=log_ratios)
     return TableInformation(nodes, np.einsum("ij,ij->j", given, log_ratios), log_ratios)
 
 

@@ -52,13 +52,6 @@ def whiten(covariance: Array, floor: float) -> WhiteAxes:
     return WhiteAxes(inverse[:, None] * axes / sd, scale[:, None] * axes * sd, variances[kept])
 
 
-def principal_axes(covariance: Array, tol: float) -> tuple[Array, Array]:
-    """Return the variances over `tol` × the largest, least first, and their axes as columns."""
-    variances, axes = np.linalg.eigh(covariance)
-    kept = variances > tol * variances[-1]
-    return variances[kept], axes[:, kept]
-
-
 # Memory, by the flat-top window of Politis and White (2004).
 
 

@@ -242,7 +242,7 @@ def _positions(noise: Noise, responses: Array) -> Array:
     if noise.is_discrete and np.isfinite(noise.response_range[1]):
         # The ceiling may have been fitted to a wild count, so Poisson's deviations stand in.
         return 2 * np.sqrt(np.maximum(responses, 0))
-    rates = noise.clipped(noise.rate_for(responses))
+    rates = noise.clip_rates(noise.rate_for(responses))
     if noise.is_discrete:
         return noise.stabilise(rates)
     beyond = (responses - noise.mean(rates)) / np.sqrt(np.maximum(noise.variance(rates), TINY))

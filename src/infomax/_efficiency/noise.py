@@ -75,7 +75,7 @@ def _check_counts(responses: Array, most: float) -> None:
 
 @np.errstate(all="ignore")
 def _check_possible(responses: Array, noise: Noise) -> None:
-    rates = noise.clipped(noise.rate_for(responses))
+    rates = noise.clip_rates(noise.rate_for(responses))
     if not noise.variance(rates).any():
         raise InputError("noise is zero, so the capacity is infinite; leave it out to fit it.")
     wrong = ~np.isfinite(noise.log_likelihood(responses, rates))

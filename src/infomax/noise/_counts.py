@@ -38,7 +38,7 @@ class Counts(Noise):
         return 0.0
 
     @property
-    def skew(self) -> float:
+    def deviation_growth(self) -> float:
         return float(np.sqrt(max(self.dispersion, 0)))
 
     def natural(self, rate: Array) -> Array:

@@ -141,7 +141,7 @@ class Noise(Frozen):
         return False
 
     @cached_property
-    def skew(self) -> float:
+    def deviation_growth(self) -> float:
         """How fast the deviation of the response grows with its mean, at high rates."""
         rates = np.sort(self._probe_rates, axis=0)[-2:]
         growth = np.diff(np.sqrt(self.variance(rates)), axis=0) / np.diff(self.mean(rates), axis=0)
@@ -182,7 +182,7 @@ class Noise(Frozen):
             )
         return np.clip(rate, self._usable_rates[0] if low == 0 else low, high)
 
-    def clipped(self, rate: Array) -> Array:
+    def clip_rates(self, rate: Array) -> Array:
         """Return the nearest rates at which the likelihood is defined."""
         return np.clip(rate, *self._usable_rates)
 
@@ -198,7 +198,7 @@ class Noise(Frozen):
         for _ in range(50):  # The secant method, whose first step is exact for a linear mean.
             miss, rise = response - self.mean(rate), self.mean(rate) - self.mean(before)
             step = np.divide(miss * (rate - before), rise, out=np.zeros_like(rate), where=rise != 0)
-            before, rate = rate, self.clipped(rate + step)
+            before, rate = rate, self.clip_rates(rate + step)
             if np.allclose(rate, before, rtol=1e-14, atol=0):
                 break
         return rate
@@ -233,7 +233,7 @@ class Noise(Frozen):
         if self.is_discrete:  # Towards its least rate, the likelihood of a count is a power of it.
             height = rate - self.rate_range[0]
             step = np.where(height > 0, np.minimum(step, 1e-4 * height), step)
-        below, above = self.clipped(rate - step), self.clipped(rate + step)
+        below, above = self.clip_rates(rate - step), self.clip_rates(rate + step)
         rise = self.log_likelihood(response, above) - self.log_likelihood(response, below)
         return rise / (above - below)
 
@@ -244,7 +244,7 @@ class Noise(Frozen):
         return derivative(lambda at: self.mean(self.unstabilise(at)), position)
 
     @np.errstate(all="ignore")
-    def reach(self, position: Array, tail: float) -> tuple[float, float]:
+    def response_reach(self, position: Array, tail: float) -> tuple[float, float]:
         """Return how far below and above any of these positions all but `tail` of responses lie."""
         if self.is_additive:
             distance = float(np.sqrt(-2 * (np.log(tail) + LOG_ROOT_2PI)))
@@ -284,7 +284,7 @@ class Noise(Frozen):
         A step of 0.25 is exact to about 1e-12, and one of 0.5 to 1e-7.
         """
         rough = self.is_discrete and step > _FINEST_ROUGH_STEP
-        step /= max(1, self.skew)  # A skewed noise has detail finer than its deviation.
+        step /= max(1, self.deviation_growth)  # Skewed noise has detail finer than its deviation.
         if rough:
             counts = np.unique(np.round(self._lattice(rates, step, tail, self.position_range)[1]))
             return counts, np.gradient(counts) if len(counts) > 1 else np.ones(1)
@@ -306,7 +306,7 @@ class Noise(Frozen):
         """Return evenly spaced positions around `rates` and within `ends`, and their responses."""
         positions = self.stabilise(rates)
         first = positions.min()
-        below, above = self.reach(np.linspace(first, positions.max(), 5), tail)
+        below, above = self.response_reach(np.linspace(first, positions.max(), 5), tail)
         at = first + step * covering(*(positions - first + [[-below], [above]]) / step)
         at = np.unique(np.clip(at, *ends))
         return at, self.mean(self.unstabilise(at))
@@ -339,6 +339,8 @@ class Noise(Frozen):
         (low, high), top = self.position_range, self.response_range[1]
         split = ResponseSplit.blending(start, high - (start - low), step)
         zone = np.arange(float(self.mean(self.unstabilise(np.array(start + split.width)))) + 1)
+        if zone[-1] < first and last < top - zone[-1]:
+            return split
         counts = np.union1d(zone, top - zone)
         counts = counts[(first <= counts) & (counts <= last)]
         weights = 1 - split.share(self.stabilise(self.rate_for(counts)))

@@ -64,7 +64,7 @@ class CurveInverse:
     def landmarks(self, response: Array) -> Array:
         """Return responses × neurons × `width` drives, about one noise deviation apart."""
         noise = self._encoder.noise
-        observed = noise.stabilise(noise.clipped(noise.rate_for(response)))
+        observed = noise.stabilise(noise.clip_rates(noise.rate_for(response)))
         found = np.empty((*response.shape, self.width // len(OFFSETS), len(OFFSETS)))
         for neuron, branches in enumerate(self._branches):
             for index, (position, drive) in enumerate(branches):

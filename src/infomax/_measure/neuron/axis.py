@@ -38,13 +38,16 @@ class ResponseAxis:
     """
 
     def __init__(self, noise: Noise) -> None:
-        self.noise, self.unit = noise, 1 / float(np.hypot(1, 3 * noise.skew))
+        self.noise, self.unit = noise, 1 / float(np.hypot(1, 3 * noise.deviation_growth))
         self.ends = np.array(noise.position_range) / self.unit
         self.reach = self.core = _GAUSSIAN_REACH
         if noise.is_additive:
             return
         # A skewed exponential family has one tail that falls only as exp(−distance / skew).
-        self.reach, self.core = (_REGULAR_CLEARANCE + 36 * noise.skew) / self.unit, _REGULAR_REACH
+        self.reach, self.core = (
+            (_REGULAR_CLEARANCE + 36 * noise.deviation_growth) / self.unit,
+            _REGULAR_REACH,
+        )
         if not noise.is_discrete:
             reaches = self._measured_reaches()
             self.reach = max(self.reach, reaches.max())
@@ -107,7 +110,7 @@ class ResponseAxis:
     def is_regular(self, low: Array, high: Array) -> Array:
         """Return whether the noise is of about one shape throughout each interval."""
         clear = self.clearance(low, high) >= self.core * _REGULAR_CLEARANCE / _REGULAR_REACH
-        return clear & (self.noise.skew < _REGULAR_SKEW)
+        return clear & (self.noise.deviation_growth < _REGULAR_SKEW)
 
     def log_kernel(self, at: Array) -> Callable[[Array | slice, Array], Array]:
         """Return the log-density, per unit of position, of the responses `at`.
@@ -122,7 +125,7 @@ class ResponseAxis:
             return gaussian
         response, log_spacing = self.response(at), np.log(self.spacing(at))
         far = (np.abs(at) > _FAR) & (self.clearance(at, at) > _FAR)
-        far &= self.core <= _REGULAR_REACH and self.noise.skew < 1 / _FAR
+        far &= self.core <= _REGULAR_REACH and self.noise.deviation_growth < 1 / _FAR
 
         @np.errstate(all="ignore")
         def exact(which: Array | slice, offset: Array) -> Array:

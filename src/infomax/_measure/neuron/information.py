@@ -221,7 +221,7 @@ def _sampling_error(neuron: Neuron, samples: Samples) -> tuple[float, float]:
         scatter = sum((end - (end @ shares)[:, None]) ** 2 @ shares for end in ends) / 2
         return np.abs((ends[1] - ends[0]) @ shares) / np.sqrt(1 + scatter)
 
-    low, high = axis.position(axis.noise.clipped(np.array(neuron.curve.rate_range)))
+    low, high = axis.position(axis.noise.clip_rates(np.array(neuron.curve.rate_range)))
     return sampling_error(samples, influence, separation, min(high - low, 1e3))
 
 

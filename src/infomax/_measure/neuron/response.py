@@ -122,7 +122,7 @@ class Response:
         """The least and greatest rates that occur."""
         atoms, slabs, *_ = self.rates
         spanned = np.r_[atoms.position, slabs.low, slabs.high]
-        return self.axis.noise.clipped(self.axis.rate(np.array([spanned.min(), spanned.max()])))
+        return self.axis.noise.clip_rates(self.axis.rate(np.array([spanned.min(), spanned.max()])))
 
     def count_range(self) -> tuple[float, float]:
         """Return the least and greatest counts that occur."""

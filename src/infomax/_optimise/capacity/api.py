@@ -17,9 +17,7 @@ from .search import search, span, useful_top
 # The default gaps in bits, as the manual gives them. On a wide range the finer takes far longer.
 _NARROW_TOL, _WIDE_TOL, _WIDE_SPAN = 1e-6, 1e-4, 200
 _FINEST_TOL = 1e-13  # In nats. The sums are no more exact than this.
-_WIDEST_BOUNDED = (
-    1e4  # In deviations. Beyond this, scaling the noise loosens a bound by under 1e-3.
-)
+_WIDEST_BOUNDED = 1e4  # Deviations. Beyond it, scaling the noise loosens a bound by under 1e-3.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -35,7 +35,7 @@ class RateStretch:
 
     def __init__(self, noise: Noise, low: float, high: float, step: float = STEP) -> None:
         self.noise, self.low, self.high, self.step = noise, low, high, step
-        self.detail = STEP / max(1, noise.skew)  # A skewed noise has finer detail than its size.
+        self.detail = STEP / max(1, noise.deviation_growth)  # Skewed noise has finer detail.
         spanning = np.linspace(low, high, int((high - low) / 2) + 2)
         self.grid = ResponseGrid(noise, noise.unstabilise(spanning), step)
 

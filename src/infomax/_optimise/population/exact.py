@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
 
 from ..._channel.cells import cell_nodes, graded_cuts, noisy_copies, plane_nodes, through_noise
@@ -25,7 +24,7 @@ WIDEST_SPAN = 40
 
 _SPAN_PER_STEP = 10  # A staircase needs no more: levels so far apart are confused 3 times in 1e7.
 _MOST_PATTERNS, _DRAWN_PATTERNS = 2500, 256
-_STEPS = (0.8, 1.0, 1.2, 1.5)  # Between responses, in deviations: the finest that fits is taken.
+_STEPS = (0.75, 1.0, 1.2, 1.5)  # Between responses, in deviations: the finest that fits is taken.
 _FEW_COUNTS_SPAN, _EVERY_COUNT = 7, 0.5  # Within this span, counts are first tried one by one.
 _MARGIN, _TAIL = 3.1, 3e-3  # Responses reach so many deviations, where a Gaussian is this dense.
 _LEAST = 1e-100  # A probability whose products with two more do not underflow.
@@ -229,6 +228,8 @@ class TrueInformation:
 
     def _indicators(self, choices: Array) -> Any:
         """Return the sparse matrix that sums, for each pattern, one entry of every neuron."""
+        from scipy import sparse
+
         neurons, size = self._responses.shape
         columns = (choices.T + size * np.arange(neurons)).ravel()
         rows = np.arange(0, len(columns) + 1, neurons)
