@@ -39,7 +39,7 @@ class _NeuronTable:
 
     def probabilities(self) -> Array:
         table = self.outcomes.probabilities(self.rates)
-        return table if self.kernel is None else (table @ self.kernel.T)[:, self.which]
+        return table if self.kernel is None else (self.kernel @ table.T)[self.which].T
 
 
 class NodeLikelihood:
@@ -221,11 +221,11 @@ class NodeLikelihood:
         count = len(columns)
         chosen, start = np.empty((count, len(self._tables)), dtype=int), 0
         for index, table in enumerate(self._tables):
-            lifted = (np.cumsum(table, axis=0) + np.arange(table.shape[1])).T.ravel()
+            lifted = (np.cumsum(table.T, axis=1) + np.arange(table.shape[1])[:, None]).ravel()
             found = np.searchsorted(lifted, columns + rng.random(count)) - columns * len(table)
             chosen[:, index] = start + np.clip(found, 0, len(table) - 1)
             start += len(table)
-        logs = np.log(np.vstack(self._tables), dtype=np.float32)
+        logs = np.vstack([np.log(table, dtype=np.float32, order="C") for table in self._tables])
         ends = chosen.shape[1] * np.arange(count + 1)
         picks = csr_array(
             (np.ones(chosen.size, np.float32), chosen.ravel(), ends), (count, len(logs))

@@ -118,7 +118,8 @@ class Limits(Frozen):
             return probabilities
         costs, aim = self.costs(rates), self.budget * (1 - MARGIN)
         if probabilities @ costs > aim or (spend_all and costs[-1] > self.budget):
-            return _tilted(probabilities, costs / aim)[0]
+            costs /= aim
+            return _tilted(probabilities, costs)[0]
         return probabilities
 
     def project(self, rates: Array, probabilities: Array, metric: Array, rising: bool) -> Array:
@@ -160,12 +161,13 @@ def _tilted(probabilities: Array, costs: Array) -> tuple[Array, float]:
         means = np.add.reduceat(probabilities * costs, starts) / pooled
         t = _tilted(pooled, means)[1] if means[0] < 1 < means[-1] else 0
     logs = np.log(np.maximum(probabilities, TINY))
+    tilted, spent = np.empty((2, len(costs)))  # Fresh memory costs as much as the sums on it.
     for _ in range(200):
-        tilted = logs - t * costs
+        np.subtract(logs, np.multiply(t, costs, out=tilted), out=tilted)
         tilted -= tilted.max()
         tilted = exp_floored(tilted)
         tilted /= tilted.sum()
-        spent = tilted * costs
+        np.multiply(tilted, costs, out=spent)
         mean = spent.sum()  # Unlike a dot product, this keeps its digits over millions of terms.
         if abs(mean - 1) < MARGIN / 2:
             break

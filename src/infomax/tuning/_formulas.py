@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import polynomial
-from scipy.special import expit
 
 from .._core import checks
 from .._core.checks import Array
@@ -13,7 +12,8 @@ from ._curve import Curve
 
 def _logistic(u: Array, order: int) -> Array:
     if order == 0:
-        return expit(u)
+        with np.errstate(over="ignore"):  # As exact as SciPy's expit, and several times faster.
+            return 1 / (1 + np.exp(-u))
     tail = np.exp(-np.abs(u))  # s (1 − s) would lose every digit in the upper tail.
     slope = tail / (1 + tail) ** 2
     if order == 1:
