@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 import infomax as im
@@ -76,3 +77,27 @@ def test_bad_encoders_name_the_cause(arguments, cause):
 def test_stimuli_of_the_wrong_width_are_refused():
     with pytest.raises(im.InputError, match=r"shape \(2, 5\)"):
         im.Encoder([1, 2], noise=1).rate(np.ones((2, 5)))
+
+
+@pytest.mark.parametrize("correlation", [0.8, -0.4, 1])
+def test_correlated_drive_noise(correlation, tmp_path):
+    sd = np.array([0.5, 1])
+    covariance = np.outer(sd, sd) * [[1, correlation], [correlation, 1]]
+    pair = im.Encoder([[1], [-1]], "linear", noise=0.3, drive_noise=covariance)
+    total = covariance + 0.09 * np.eye(2)
+    assert np.cov(pair.respond(np.zeros(100_000), rng=0).T) == pytest.approx(total, abs=0.02)
+    nats = np.log1p(pair.matrix[:, 0] @ np.linalg.solve(total, pair.matrix[:, 0])) / 2
+    for method in ("auto", "quadrature", "monte-carlo"):
+        found = im.information(pair, stats.norm(), method=method)
+        assert found.nats == pytest.approx(nats, abs=found.error + 1e-9)
+    im.save(pair, tmp_path / "pair.npz")
+    assert im.load(tmp_path / "pair.npz") == pair
+    with pytest.raises(im.InputError, match="for 2 neurons"):
+        im.Encoder(np.ones((3, 1)), noise=1, drive_noise=covariance)
+
+
+def test_drive_noise_that_is_wholly_shared_is_input_noise():
+    cells = {"weights": np.full((3, 1), 2), "bias": [-1, 0, 1], "noise": im.noise.Poisson(5)}
+    shared = im.information(im.Encoder(**cells, drive_noise=np.ones((3, 3))), stats.laplace())
+    expected = im.information(im.Encoder(**cells, input_noise=0.5), stats.laplace())
+    assert shared.bits == pytest.approx(expected.bits, abs=shared.error)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ._core import checks
 from ._core.checks import Array, Seed
 from ._core.errors import InputError
+from ._core.numerics import EPS
 from ._core.results import Frozen
 from .noise import Noise, as_noise
 from .tuning import Curve, as_curve
@@ -28,7 +29,9 @@ class Encoder(Frozen):
         input_noise: The deviation of Gaussian noise added to x, which the neurons share.
             A number, or one per input.
         drive_noise: The deviation of Gaussian noise added to each neuron's own A x + b.
-            A number, or one per neuron.
+            A number, or one per neuron. Correlated noise is given by its covariance, as a matrix
+            or as `im.noise.Gaussian(covariance=...)`, and is kept as deviations and correlations.
+        drive_correlation: The correlations of the drive noise, or None if it is independent.
     """
 
     weights: Array
@@ -37,6 +40,7 @@ class Encoder(Frozen):
     bias: Array
     input_noise: Array
     drive_noise: Array
+    drive_correlation: Array | None
 
     def __init__(
         self,
@@ -46,19 +50,24 @@ class Encoder(Frozen):
         noise: Any,
         bias: ArrayLike = 0,
         input_noise: ArrayLike = 0,
-        drive_noise: ArrayLike = 0,
+        drive_noise: Any = 0,
+        drive_correlation: ArrayLike | None = None,
     ) -> None:
+        drive_noise, correlation = _deviations_and_correlation(drive_noise, drive_correlation)
         several = isinstance(tuning, Sequence | np.ndarray) and not isinstance(tuning, str)
         self._set(
             weights=checks.finite(weights, "weights", [0, 1, 2]),
             tuning=tuple(map(as_curve, tuning)) if several else as_curve(tuning),
             noise=as_noise(noise),
+            drive_correlation=correlation,
         )
         neurons, inputs = self.matrix.shape
         if several and len(tuning) != neurons:
             raise InputError(f"tuning has {len(tuning)} curves, but {self._layout}.")
         if self.noise.n_neurons not in (None, neurons):
             raise InputError(f"noise is for {self.noise.n_neurons} neurons, but {self._layout}.")
+        if correlation is not None and len(correlation) != neurons:
+            raise InputError(f"drive noise is for {len(correlation)} neurons, but {self._layout}.")
         for name, value, check, size in (
             ("bias", bias, checks.finite, neurons),
             ("input_noise", input_noise, checks.non_negative, inputs),
@@ -88,6 +97,15 @@ class Encoder(Frozen):
     def curves(self) -> tuple[Curve, ...]:
         """One tuning curve per neuron."""
         return self.tuning if isinstance(self.tuning, tuple) else (self.tuning,) * self.n_neurons
+
+    @cached_property
+    def drive_noise_factor(self) -> Array:
+        """F, for which the drive noise is F × a standard normal vector."""
+        if self.drive_correlation is None:
+            return np.diag(self.drive_noise)
+        variances, axes = np.linalg.eigh(self.drive_correlation)
+        kept = variances > len(variances) * EPS * variances[-1]
+        return self.drive_noise[:, None] * axes * np.sqrt(variances * kept)
 
     @property
     def _layout(self) -> str:
@@ -145,7 +163,7 @@ class Encoder(Frozen):
             inputs = inputs + self.input_noise * generator.standard_normal(inputs.shape)
         drive = self.drive(inputs)
         if self.drive_noise.any():
-            drive += self.drive_noise * generator.standard_normal(drive.shape)
+            drive += generator.standard_normal(drive.shape) @ self.drive_noise_factor.T
         rate = self.noise.checked(self.activate(drive))
         return self._as_given(self.noise.sample(rate, generator))
 
@@ -172,4 +190,24 @@ class Encoder(Frozen):
         for name, level in (("input", self.input_noise), ("drive", self.drive_noise)):
             if level.any():
                 parts.append(f"{name} noise {'up to ' * bool(np.ptp(level))}{level.max():.6g}")
+        parts += ["correlated"] * (self.drive_correlation is not None)
         return f"Encoder({', '.join(parts)})"
+
+
+def _deviations_and_correlation(noise: Any, correlation: Any) -> tuple[Any, Array | None]:
+    """Split a covariance of drive noise. A correlation of 0 between all neurons becomes None."""
+    if isinstance(noise, Noise) and noise.is_additive:
+        factor = noise.additive_factor(noise.n_neurons or 1)
+        noise = factor @ factor.T if noise.is_correlated else np.diag(factor)
+    if checks.numeric(noise, "drive_noise").ndim == 2:
+        covariance = checks.covariance_matrix(noise, "The covariance in drive_noise")
+        noise = np.sqrt(np.diag(covariance).clip(0))
+        scale = np.where(noise > 0, noise, np.inf)
+        correlation = covariance / np.outer(scale, scale)
+        np.fill_diagonal(correlation, 1)
+    if correlation is None:
+        return noise, None
+    correlation = checks.covariance_matrix(correlation, "drive_correlation")
+    if not np.allclose(np.diag(correlation), 1):
+        raise InputError("drive_correlation must have ones on its diagonal.")
+    return noise, correlation if np.any(noise) and np.triu(correlation, 1).any() else None

@@ -90,3 +90,33 @@ def test_the_error_covers_a_dense_sum(name):
         assert found.bits == pytest.approx(nats / np.log(2), abs=found.error + 3e-6)
     assert alone.error < fair
     assert with_idle_partner.error < 0.01
+
+
+class _WithBackground(im.noise.Noise):
+    """Poisson counts of mean rate + 5."""
+
+    rate_range, _poisson = (0, np.inf), im.noise.Poisson()
+
+    def mean(self, rate):
+        return rate + 5
+
+    variance = mean
+
+    def log_likelihood(self, response, rate):
+        return self._poisson.log_likelihood(response, rate + 5)
+
+    def stabilise(self, rate):
+        return 2 * np.sqrt(rate + 5)
+
+    def unstabilise(self, position):
+        return position**2 / 4 - 5
+
+    def sample(self, rate, rng):
+        return rng.poisson(rate + 5)
+
+
+@pytest.mark.parametrize("weights", [2, [[2], [-2]]])
+def test_bits_per_spike_count_every_neuron_s_spikes(weights):
+    own = im.Encoder(weights, im.tuning.Logistic(amplitude=10), noise=_WithBackground())
+    found = im.information(own, stats.norm())
+    assert found.bits_per_spike == pytest.approx(found.bits / (10 * own.n_neurons))

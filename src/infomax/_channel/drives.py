@@ -30,7 +30,7 @@ def fewest_columns(factor: Array) -> Array:
 def upstream_noise(encoder: Encoder) -> Array:
     """Return F for which input and drive noise add F × a standard normal vector to the drives."""
     shared = encoder.matrix * encoder.input_noise
-    return fewest_columns(np.hstack([shared, np.diag(encoder.drive_noise)]))
+    return fewest_columns(np.hstack([shared, encoder.drive_noise_factor]))
 
 
 def add_upstream_noise(drive: Array, noise: Array, rng: np.random.Generator) -> Array:

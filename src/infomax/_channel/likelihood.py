@@ -81,11 +81,12 @@ class NodeLikelihood:
         return self.unpooled(self.nodes.at_stimuli(likelihood))
 
     @cached_property
-    def mean_rate(self) -> float:
-        """The mean of the neurons' summed rates."""
-        sd, nodes = self._encoder.drive_noise, self.nodes
+    def mean_count(self) -> float:
+        """The mean of the neurons' summed responses."""
+        encoder, nodes, sd = self._encoder, self.nodes, self._encoder.drive_noise
         offsets, shares = normal_grid(6, 97) if sd.any() else normal_grid(0, 1)
-        sums = [self._encoder.clipped_rate(nodes.points + z * sd).sum(axis=1) for z in offsets]
+        rates = (encoder.clipped_rate(nodes.points + z * sd) for z in offsets)
+        sums = [encoder.noise.mean(rate).sum(axis=1) for rate in rates]
         return float(shares @ sums @ nodes.point_weights)
 
     @property

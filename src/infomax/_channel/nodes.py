@@ -28,7 +28,7 @@ _RARE = 1e-6  # Where less probability lies beyond, panels lengthen in proportio
 _PANEL = 2.5  # In noise deviations. Six nodes integrate a Gaussian over this length to 1e-7.
 _PANELS_PER_CURVE = 4  # However little a curve matters beside the noise, its shape is resolved.
 _FINE = 0.4  # In panels: the length of the steps from which panels are put together.
-_MOST_NUMBERS = 2e7  # In one array: 160 MB.
+_LARGEST_ARRAY = 2e7  # In one array: 160 MB.
 _MOST_CORNERS = 400  # A curve with more, such as a fitted spline, is taken to be smooth.
 _BLUR_OFFSETS, _BLUR_SHARES = normal_grid(3, 9)
 
@@ -140,7 +140,7 @@ def input_noise_rule(
     sd = encoder.input_noise[0]
     # Cells two deviations wide, out to eight deviations from any x.
     cells = np.unique(np.unique(np.floor(x / (2 * sd)))[:, None] + np.arange(-4, 5))
-    if len(cells) * order * max(len(x), 10 * encoder.n_neurons) > _MOST_NUMBERS:
+    if len(cells) * order * max(len(x), 10 * encoder.n_neurons) > _LARGEST_ARRAY:
         return None
 
     def is_near(points: Array) -> Array:
@@ -157,7 +157,7 @@ def input_noise_rule(
     if edges is None:
         return None
     noisy, weights = (part[np.repeat(is_near(edges), order)] for part in _gauss(edges, order))
-    if len(x) * len(noisy) > _MOST_NUMBERS:
+    if len(x) * len(noisy) > _LARGEST_ARRAY:
         return None
     kernel = exp_floored(-(((noisy - x[:, None]) / sd) ** 2) / 2, -200) * weights
     return noisy, kernel / kernel.sum(axis=1, keepdims=True)
@@ -227,7 +227,7 @@ def _edges(
         )
         if pieces.max() == 1:
             break
-        if pieces.sum() * max(neurons, 40) > _MOST_NUMBERS / 8:
+        if pieces.sum() * max(neurons, 40) > _LARGEST_ARRAY / 8:
             return None
         counted = np.append(0, np.cumsum(pieces))
         points = np.unique(np.interp(np.arange(counted[-1] + 1), counted, points))

@@ -18,7 +18,7 @@ MOST_NUMBERS = 3e7
 
 _LEAST_LOG = -300.0  # A floor that keeps products of two likelihoods from underflowing.
 _LEAST_FACTOR_LOG = -70.0  # The same for the product of ten neurons', or for one in float32.
-_STEP, _TAIL = 0.5, 1e-11  # Of `Outcomes`: sums are then exact to 1e-7.
+RESPONSE_STEP, RESPONSE_TAIL = 0.5, 1e-11  # Sums over responses are then exact to 1e-7.
 _MOST_POOLED = 64  # Different rates. With more, hardly any two responses say the same.
 
 
@@ -81,13 +81,13 @@ class Outcomes:
 
     def __init__(self, noise: Noise, rates: Array) -> None:
         self.levels = np.unique(rates)
-        self.grid = ResponseGrid(noise, self.levels, _STEP, _TAIL)
+        self.grid = ResponseGrid(noise, self.levels, RESPONSE_STEP, RESPONSE_TAIL)
         self._repeats = len(self.levels) < len(rates) / 4  # Then sorting saves more than it costs.
         self._starts = np.arange(len(self.grid.responses))
         if len(self.levels) <= _MOST_POOLED:
             table = self._unpooled(self.levels)
             posterior = table / table.sum(axis=1, keepdims=True)
-            differs = np.abs(np.diff(posterior, axis=0)).max(axis=1) > _TAIL
+            differs = np.abs(np.diff(posterior, axis=0)).max(axis=1) > RESPONSE_TAIL
             self._starts = self._starts[np.append(True, differs)]
 
     def __len__(self) -> int:

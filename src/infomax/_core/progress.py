@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 0.5  # A shorter run is over before a bar could be read.
 
 
 class Progress:

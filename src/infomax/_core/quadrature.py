@@ -12,7 +12,7 @@ from numpy.polynomial import hermite_e, legendre
 from .checks import Array
 from .numerics import EPS, TINY
 
-ORDER = 24
+ORDER = 24  # Nodes to a panel. Rules of this order reach rounding on a smooth panel in one step.
 # Lobatto nodes include a panel's ends, so no jump can hide between the last node and the edge.
 NODES = np.r_[-1.0, legendre.legroots(legendre.legder(np.eye(ORDER)[-1])).real, 1.0]
 _BASIS = legendre.legvander(NODES, ORDER - 1)

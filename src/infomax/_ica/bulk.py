@@ -102,6 +102,7 @@ _FLOAT_FLOOR = 1e-10
 """A variance, in standardised channels, that is safely above the errors of float32."""
 _RIDGE = 1e-13
 """A share of the total variance that is safely above the errors of an eigenvalue in float64."""
+_SPARSE_LATTICE = 100  # Rounded data gives an index of 1, or by chance a small multiple.
 _MOST_EXACT = 32
 """The most channels for which determinants of whole numbers are quick."""
 
@@ -258,7 +259,7 @@ def _find_rounding(sample: Array, ordered: Array, size: Array, precision: float)
     if whole.all() and steps.all() and len(steps) <= _MOST_EXACT:
         # Rounding reaches every point of the lattice. Whole-number mixtures of counts reach few.
         points = np.round(np.diff(sample, axis=0) / steps).clip(-1e15, 1e15).astype(np.int64)
-        if math.gcd(_coarseness(points), _coarseness(points[::-1])) > 100:
+        if math.gcd(_coarseness(points), _coarseness(points[::-1])) > _SPARSE_LATTICE:
             return 0 * steps
     floating = 0.75 * max(precision, float(np.finfo(np.float32).eps)) * size * single
     return np.where(steps > 0, steps, np.maximum(whole & (size < 2**52), floating) * rounded)

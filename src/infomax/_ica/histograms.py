@@ -52,7 +52,7 @@ _LEAST_DECREMENT = 1e-4
 """Newton's method converges quadratically, so the last step leaves about the square of this."""
 _MOST_NEWTON_STEPS, _MOST_BACKTRACKS = 40, 30
 """Only guards: the loss is convex, and a fit takes about three steps."""
-_LOSS_ROUNDING = 1e-13
+_LOSS_ROUNDING = 1e-13  # What a sum over the bins keeps in float64.
 _LOWEST_LOGIT = -200
 """Underflow is slow."""
 

@@ -13,6 +13,10 @@ from .backend import like, namespace
 from .rows import centred, select
 from .screening import Screened
 
+# Of the variance that rounding leaves: none at all, and how far it may be off. The tests of thin
+# whole-number mixtures and of their rounded references need both.
+_EMPTY, _AS_ROUNDING = 1e-4, 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
@@ -123,7 +127,8 @@ def _signal(correlation: Array, steps: Array, offsets: Array, n: int) -> tuple[A
         # dimension. It is rounding only if it has just the variance that rounding would leave.
         weak = ratios[:dropped]
         unshared = weak / (variances @ (forward.T @ axes[:, :dropped]) ** 2)
-        if not np.all((weak < 1e-4) | (np.abs(weak - 1) < 0.2) | (np.abs(unshared - 1) < 0.2)):
+        as_rounding = np.abs([weak - 1, unshared - 1]).min(axis=0) < _AS_ROUNDING
+        if not np.all((weak < _EMPTY) | as_rounding):
             return _signal(correlation, 0 * steps, offsets, n)
     ratios, axes = ratios[dropped:], axes[:, dropped:]
     matrix, patterns = (axes / np.sqrt(ratios)).T @ forward, backward @ (axes * np.sqrt(ratios))

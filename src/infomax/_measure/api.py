@@ -21,6 +21,7 @@ _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
 _IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough for both readings."
 _TOO_LONG = "More would take too long; average runs with other rng=."
+_AT_ITS_BEST = "The method is no more exact than that."
 _UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
 
 
@@ -116,12 +117,12 @@ def _true_information(
     nats = np.array([found.value, found.error, found.lower, found.upper])
     bits, error, lower, upper = (nats / LN2).tolist()
     result = Information(bits, error, lower, upper, found.method, notes=found.notes)
-    if encoder.noise.is_discrete and found.mean_rate:
-        spikes = float(encoder.noise.mean(np.array(found.mean_rate)))
-        result = replace(result, bits_per_spike=result.bits / spikes)
+    if encoder.noise.is_discrete and found.mean_count:
+        result = replace(result, bits_per_spike=result.bits / found.mean_count)
     cause = found.shortfall
     if not cause and precision and result.error > precision:
-        cause = MORE_SAMPLES if law.sampled() else _TOO_LONG
+        # A sum, unlike a simulation, has no work behind it that further runs could add to.
+        cause = MORE_SAMPLES if law.sampled() else _TOO_LONG if found.evaluations else _AT_ITS_BEST
     return _falling_short(result, precision, cause) if cause else result
 
 

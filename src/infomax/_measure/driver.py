@@ -21,9 +21,11 @@ BUDGET = 1e9
 ROUGH = 0.02 * LN2
 """By default, an error for which no further method is tried."""
 
+FINEST_MONTE_CARLO = 0.003
+"""What Monte Carlo's usual error comes to under the larger budget."""
+
 _PRECISION_FACTOR = 10  # So many times the budget is allowed when a precision is asked for.
 _HOPELESS = 20  # Budgets. An error judged from few trials may be off by a factor of 2, but not 4.5.
-_BEYOND_SIMULATION = 0.003  # What Monte Carlo's usual error comes to under the larger budget.
 _OVERSHOOT = 1.15  # An error is itself noisy, so aiming just at the target would often miss it.
 _LEAST_GROWTH, _MOST_GROWTH = 1 / 8, 4  # Of the work so far, in one step.
 _COVERAGE = 0.99  # The promise is 95%; the margin pays for skew and for stopping when tight.
@@ -69,7 +71,7 @@ class Estimate:
         notes: Why the bounds are wide, if they are.
         shortfall: Why the method missed its usual error, if that calls for a warning.
         divergences: What the sampling error of the stimulus is worked out from.
-        mean_rate: Summed over neurons, where the method gives it on the way.
+        mean_count: The mean response, summed over neurons, where the method gives it on the way.
     """
 
     value: float
@@ -81,7 +83,7 @@ class Estimate:
     notes: tuple[str, ...] = ()
     shortfall: str | None = None
     divergences: Divergences | None = None
-    mean_rate: float | None = None
+    mean_count: float | None = None
 
     @classmethod
     def exactly(cls, value: float, method: str) -> Self:
@@ -117,6 +119,9 @@ class Method:
     share = 1.0
     """Of the budget. It is less where a later method would give a fair answer much sooner."""
 
+    finest = 0.0
+    """The method is passed over if an earlier one has an error this small."""
+
     def usual_error(self, estimate: Estimate) -> float:
         """Return the error to aim for if the user asks for none."""
         raise NotImplementedError
@@ -135,11 +140,13 @@ class Method:
 
 def best_estimate(methods: Iterable[Method], goal: Goal) -> Estimate | None:
     """Try `methods`, which come most accurate first, until one is good enough."""
-    best = None
+    best: Estimate | None = None
     for method in methods:
+        if best and best.error <= method.finest:
+            continue
         if estimate := _refined(method, goal):
             best = tighter(best, estimate)
-            if best.error <= max(goal.target(ROUGH), _BEYOND_SIMULATION):
+            if best.error <= goal.target(ROUGH):
                 break
     return best
 

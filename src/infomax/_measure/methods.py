@@ -33,6 +33,7 @@ from .quadrature import (
 from .reduction import Reduction, reduce
 from .sampling_error import error_in_space, error_on_line
 
+_CLOSED = ("auto", "closed-form")
 _PROBES = 2000  # Draws on which the rates are checked against the noise's range.
 _AVERAGED = 4e6  # Numbers drawn for the mean rate, which is then known to about 0.1%.
 _NEGLIGIBLE = 1e-5  # Of a curve's range: the noise that stands in for none.
@@ -54,10 +55,11 @@ def true_estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal)
             else:
                 bias, spread = error_in_space(samples, each)
             found = found.widened(share * spread, share * bias)
-    if encoder.noise.is_discrete and found.mean_rate is None:
+    if encoder.noise.is_discrete and found.mean_count is None:
         count = _AVERAGED / (encoder.n_neurons + stimulus.dimension + 8)
         drives = _noisy_drives(encoder, stimulus.independent_draws(int(count), goal.rng), goal)
-        found = replace(found, mean_rate=encoder.clipped_rate(drives).sum(axis=1).mean())
+        counts = encoder.noise.mean(encoder.clipped_rate(drives))
+        found = replace(found, mean_count=float(counts.sum(axis=1).mean()))
     found = replace(found, notes=stimulus.readings + found.notes)
     return found.widened(error).within(0, stimulus.most_information)
 
@@ -78,7 +80,7 @@ def _population_estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal
     if encoder.noise.is_noiseless:
         return _without_noise(encoder, stimulus, encoder.drive(x), method, goal)
     if np.abs(encoder.noise.whiten(rates)).max() > _MOST_DEVIATIONS:
-        if found := closed_form(encoder, decompose(encoder, stimulus)):
+        if method in _CLOSED and (found := closed_form(encoder, decompose(encoder, stimulus))):
             return found
         raise InputError(
             "The noise is so small that it is lost in the rounding of the rates; "
@@ -89,7 +91,7 @@ def _population_estimate(encoder: Encoder, stimulus: Stimulus, method: str, goal
 
 def _with_noise(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -> Estimate:
     parts = decompose(encoder, stimulus)
-    if method in ("auto", "closed-form") and (found := closed_form(encoder, parts)):
+    if method in _CLOSED and (found := closed_form(encoder, parts)):
         return found
     if method == "closed-form":
         raise InputError(
@@ -97,9 +99,9 @@ def _with_noise(encoder: Encoder, stimulus: Stimulus, method: str, goal: Goal) -
             'noise; use method="auto".'
         )
     quadratures = _quadratures(encoder, stimulus, parts, goal)
-    simulations = _simulations(encoder, stimulus, parts, goal)
-    chosen = {"quadrature": quadratures, "monte-carlo": simulations}
-    if found := best_estimate(chosen.get(method, chain(quadratures, simulations)), goal):
+    last_resort = _monte_carlo(encoder, stimulus, parts, goal)
+    chosen = {"quadrature": quadratures, "monte-carlo": last_resort}
+    if found := best_estimate(chosen.get(method, chain(quadratures, last_resort)), goal):
         return found
     raise InputError(
         "Quadrature needs a stimulus of one or two dimensions, or few patterns of responses, "
@@ -111,12 +113,13 @@ def _quadratures(
     encoder: Encoder, stimulus: Stimulus, parts: list[Drives] | None, goal: Goal
 ) -> Iterator[Method]:
     """Yield the methods that lay nodes over the stimulus. Each is set up only once it is needed."""
-    if stimulus.dimension == 1:
+    own = encoder.drive_correlation is None  # Tables average each neuron's drive noise apart.
+    if own and stimulus.dimension == 1:
         rules = line_rules(encoder, stimulus)
         if first := next(rules, None):
             yield Summation(chain([first], rules))
             yield Simulation(first, goal.rng)
-    elif stimulus.is_discrete and not encoder.input_noise.any():
+    elif own and stimulus.is_discrete and not encoder.input_noise.any():
         rule = listed_rule(encoder, stimulus)
         yield Summation(iter([rule]))
         yield Simulation(rule, goal.rng)
@@ -128,7 +131,7 @@ def _quadratures(
             yield simulation
 
 
-def _simulations(
+def _monte_carlo(
     encoder: Encoder, stimulus: Stimulus, parts: list[Drives] | None, goal: Goal
 ) -> Iterator[Method]:
     """Yield the method of last resort, which always gives bounds."""
@@ -143,7 +146,8 @@ def _simulations(
 
 def _summed_informations(encoder: Encoder, stimulus: Stimulus) -> Bound:
     """Return an upper bound, which is finite where the neurons share no noise."""
-    if encoder.input_noise.any() or encoder.noise.is_correlated:
+    correlated = encoder.noise.is_correlated or encoder.drive_correlation is not None
+    if encoder.input_noise.any() or correlated:
         return Bound(math.inf, 0)
     value = upper = 0.0
     for index in range(encoder.n_neurons):

@@ -11,13 +11,13 @@ from .._channel.nodes import Nodes, input_noise_rule, line_nodes, stimulus_rule
 from .._core import checks
 from .._core.checks import Array, Seed
 from .._core.errors import InputError
-from .._core.numerics import TINY
+from .._core.numerics import TINY, Z95
 from .._core.results import LN2, Result
 from .._encoder import Encoder
 from ..stimuli import Stimulus
 from .api import check_encoder, checked_stimulus
 from .driver import BUDGET
-from .quadrature import ORDER
+from .quadrature import GAUSS_ORDER
 
 _BUDGET = BUDGET / 6  # A curve needs fewer digits than a single number does.
 _TABLE_ERROR = 1e-5  # A sum reports no error, so one that would be off by more is not taken.
@@ -36,6 +36,8 @@ def _check_supported(encoder: Encoder) -> None:
         )
     if encoder.noise.is_noiseless:
         raise InputError("This needs output noise, but the noise level is 0; give a small one.")
+    if encoder.drive_correlation is not None:
+        raise InputError("This needs drive noise that is independent across neurons.")
     if encoder.noise.is_correlated and encoder.drive_noise.any():
         raise InputError(
             "This cannot take output noise that is correlated together with drive noise; "
@@ -99,11 +101,11 @@ def _fisher(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
 def _fisher_with_input_noise(encoder: Encoder, x: Array, rng: np.random.Generator) -> Array:
     """The score of a response is the posterior mean of the input noise, over its variance."""
     # Two more nodes pay for the square of the score, which the integrand holds.
-    if not (rule := input_noise_rule(encoder, x, ORDER + 2)):
+    if not (rule := input_noise_rule(encoder, x, GAUSS_ORDER + 2)):
         raise _too_fine()
     sd, (noisy, kernel) = encoder.input_noise[0], rule
     nodes = Nodes(np.full(len(x), 1 / len(x)), encoder.drive(noisy[:, None]), kernel)
-    likelihood, away = NodeLikelihood(encoder, nodes, ORDER), (noisy - x[:, None]) / sd
+    likelihood, away = NodeLikelihood(encoder, nodes, GAUSS_ORDER), (noisy - x[:, None]) / sd
     first, second = likelihood.pooled(kernel * away), likelihood.pooled(kernel * away**2)
     if _can_sum(likelihood):
         terms = (
@@ -163,14 +165,18 @@ def stimulus_specific_information(
     law, generator = checked_stimulus(encoder, stimulus), checks.generator(rng)
     _check_supported(encoder)
     values = _usual_values(law) if at is None else checks.finite(at, "at").copy()
-    if not (rule := stimulus_rule(encoder, law, ORDER)):
+    if not (rule := stimulus_rule(encoder, law, GAUSS_ORDER)):
         raise _too_fine()
     x, weights = rule
     shown = np.append(x, values)  # The values asked for join the nodes, with no probability.
     encoder.noise.checked(encoder.activate(encoder.drive(shown[:, None])))
-    if not (nodes := line_nodes(encoder, shown, np.append(weights, np.zeros(values.size)), ORDER)):
+    if not (
+        nodes := line_nodes(encoder, shown, np.append(weights, np.zeros(values.size)), GAUSS_ORDER)
+    ):
         raise _too_fine()
-    nats, error = _specific(NodeLikelihood(encoder, nodes, ORDER), _log_density(law, x), generator)
+    nats, error = _specific(
+        NodeLikelihood(encoder, nodes, GAUSS_ORDER), _log_density(law, x), generator
+    )
     return SpecificInformation(values, *(v.reshape(values.shape) / LN2 for v in (nats, error)))
 
 
@@ -216,5 +222,5 @@ def _specific(
     for rows, ratio in likelihood.simulate(columns, rng):
         values[rows] = lowered(likelihood.at_stimuli(ratio))
     each = values.reshape(count, trials)
-    error = 2 * each.std(axis=1, ddof=1) / np.sqrt(trials)
+    error = Z95 * each.std(axis=1, ddof=1) / np.sqrt(trials)
     return each.mean(axis=1), error + likelihood.simulation_error

@@ -24,18 +24,18 @@ from .._encoder import Encoder
 from ..stimuli import Stimulus
 from .driver import ROUGH, Divergences, Estimate, Goal, Method, margin
 
-ORDER = 6
+GAUSS_ORDER = 6
 """Nodes to a panel, on a first try."""
 
-_FINER_ORDER = 8
+_FINER_ORDER = 8  # For the next tries, so that their nodes are not those of the first.
 _SUMMING_ERROR = 2e-7  # Twice that of the rule for responses.
 _PANEL_ERROR = 2e-5  # Allowed for a first try, before a second shows its error.
 _SIMULATION_ERROR = 0.005 * LN2  # By default. A few thousand trials reach it.
-_FEWEST_TRIALS, _FIRST_TRIALS, _MOST_AT_ONCE = 1000, 4000, 1e6
+_FEWEST_TRIALS, _FIRST_TRIALS, _MOST_AT_ONCE = 1000, 4000, 1e6  # The last bounds the memory.
 _UNSEEN_NATS = 10  # An outcome that N trials miss has a chance under 3 / N, and tells a few nats.
 _REPEATS = 8  # Of a set of Sobol points. Student's t for 7 degrees is within 40% of the normal's.
 _MOST_SOBOL_NEURONS, _MOST_SOBOL_NUMBERS = 16, 4e6  # Beyond these, not even one step is affordable.
-_PLANE_POWERS, _PLANE_TRIALS = range(10, 15), 500
+_PLANE_POWERS, _PLANE_TRIALS = range(10, 15), 500  # Sobol points are 2 to such a power.
 
 
 class Rule(NamedTuple):
@@ -49,14 +49,19 @@ class Rule(NamedTuple):
         self, value: float, error: float, table_error: float, each: Divergences
     ) -> Estimate:
         """Return the estimate for a sum or a simulation that has this `error` of its own."""
-        bias, rate = self.error + table_error, self.likelihood.mean_rate
+        bias, count = self.error + table_error, self.likelihood.mean_count
         ends = value - error - bias, value + error + bias
-        return Estimate(value, *ends, "quadrature", 2 * bias, divergences=each, mean_rate=rate)
+        return Estimate(value, *ends, "quadrature", 2 * bias, divergences=each, mean_count=count)
 
 
 def line_rules(encoder: Encoder, stimulus: Stimulus) -> Iterator[Rule]:
     """Yield ever finer rules for a stimulus of one dimension, for as long as memory allows."""
-    for order, fineness in ((ORDER, 1), (_FINER_ORDER, 1), (_FINER_ORDER, 2), (_FINER_ORDER, 4)):
+    for order, fineness in (
+        (GAUSS_ORDER, 1),
+        (_FINER_ORDER, 1),
+        (_FINER_ORDER, 2),
+        (_FINER_ORDER, 4),
+    ):
         values = stimulus_rule(encoder, stimulus, order, fineness)
         nodes = values and line_nodes(encoder, *values, order, fineness)
         if not (values and nodes):
@@ -107,6 +112,8 @@ class Summation(Method):
 
 class Simulation(Method):
     """Averages KL(p(x | n) ‖ p(x)), which varies little, over simulated responses."""
+
+    finest = _SIMULATION_ERROR / 10  # It takes a hundred times the usual trials.
 
     def __init__(
         self,
@@ -166,7 +173,7 @@ def plane_simulation(encoder: Encoder, parts: list[Drives], goal: Goal) -> Simul
         sets = [sobol_nodes(parts, power, goal.rng) for _ in range(2)]
         drive = np.vstack([each.points for each in sets])
         weights = np.concatenate([each.weights for each in sets]) / 2
-        likelihood = NodeLikelihood(encoder, Nodes(weights, drive), ORDER)
+        likelihood = NodeLikelihood(encoder, Nodes(weights, drive), GAUSS_ORDER)
         # Fine enough nodes leave the response unable to tell from which set its stimulus came.
         in_first = likelihood.pooled(np.append(sets[0].weights, 0 * sets[1].weights) / 2)
         told, columns = np.full(_PLANE_TRIALS, LN2), likelihood.stratified(_PLANE_TRIALS, goal.rng)

@@ -25,7 +25,7 @@ class Gaussian(Noise):
     name = "gaussian"
     is_discrete = False
     is_additive = is_exponential_family = True
-    skew = 0.0
+    deviation_growth = 0.0
     rate_range = position_range = mean_range = response_range = (-np.inf, np.inf)
     sd: Any = None
     covariance: Array | None = field(default=None, kw_only=True)

@@ -15,7 +15,7 @@ from ._samples import Samples
 from ._stimulus import Discrete, Stimulus, WeightedParts
 
 _NEGLIGIBLE = 1e-15  # The probability that a discrete distribution's list may leave out.
-_MOST_VALUES = 1_000_000
+_MOST_VALUES = 1_000_000  # Their number multiplies with each discrete source.
 
 
 def _stimuli(parts: object, name: str) -> tuple[Stimulus, ...]:

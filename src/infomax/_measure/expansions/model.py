@@ -21,7 +21,7 @@ from .geometry import Surface, monotone_pieces
 
 _DRAWS = 40_000  # They stand in for a law that has no formula. More cost time for little gain.
 _SAMPLES_PER_DIMENSION = 20  # The fewest that can show a density.
-_REPLICATES = 8
+_REPLICATES = 8  # Their scatter gives the error.
 _STUDENT = 2.4  # The 95% half-width of a mean of so many replicates, in standard errors.
 _RARELY_FLAT = 1e-3  # A user's function is flat to rounding far into a saturating tail.
 _CHUNK_ENTRIES = 2_000_000  # In one array: 16 MB.

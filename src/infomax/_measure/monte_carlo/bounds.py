@@ -9,7 +9,16 @@ from ..._core.checks import Array
 from ..._core.numerics import blocks
 from ..._core.results import LN2
 from ..._encoder import Encoder
-from ..driver import Divergences, Estimate, Goal, Method, growth_needed, mean_and_margin, tighter
+from ..driver import (
+    FINEST_MONTE_CARLO,
+    Divergences,
+    Estimate,
+    Goal,
+    Method,
+    growth_needed,
+    mean_and_margin,
+    tighter,
+)
 from .trials import (
     Controls,
     Experiment,
@@ -37,6 +46,8 @@ _WIDE = (
 
 class MonteCarlo(Method):
     """Adds trials, or starts again with more particles if that promises narrower bounds."""
+
+    finest = FINEST_MONTE_CARLO
 
     def __init__(self, encoder: Encoder, parts: list[Drives], goal: Goal) -> None:
         self._parts, self._goal, self._rng = parts, goal, goal.rng

@@ -17,7 +17,7 @@ from ..._core.numerics import PRODUCTS_PER_EVALUATION, blocks, normalise
 from ..._core.quadrature import hermite_rule
 from ..._core.statistics import neighbour_surprisals, whiten
 from ..._encoder import Encoder
-from ..driver import BUDGET, ROUGH, Estimate, Goal, Method, mean_and_margin
+from ..driver import BUDGET, FINEST_MONTE_CARLO, ROUGH, Estimate, Goal, Method, mean_and_margin
 from .trials import (
     Controls,
     Experiment,
@@ -53,6 +53,8 @@ class Bound(NamedTuple):
 
 class SampleBounds(Method):
     """Tries ever dearer bounds until two are close. `ceiling` gives a further upper one."""
+
+    finest = FINEST_MONTE_CARLO
 
     def __init__(
         self,

@@ -76,7 +76,7 @@ def neuron_estimate(
         *(nats, nats - error, nats + error, "quadrature"),
         notes=drive.readings,
         shortfall=shortfall,
-        mean_rate=_mean_rate(neuron) if noise.is_discrete else None,
+        mean_count=_mean_count(neuron) if noise.is_discrete else None,
     ).within(0, most)
 
 
@@ -246,10 +246,12 @@ def _divergences(response: Response, position: Array) -> Array:
     return np.bincount(owner, mass * ratio, len(position)) / np.bincount(owner, mass, len(position))
 
 
-def _mean_rate(neuron: Neuron) -> float:
+def _mean_count(neuron: Neuron) -> float:
     atoms, slabs, *_ = neuron.response.rates
     top = neuron.axis.rate(np.r_[atoms.position, slabs.high].max())
     typical = min(float(top), float(np.abs(neuron.curve(neuron.noisy_drive.landmarks)).mean()))
     tol = 1e-10 * (typical or float(top))
     breaks = np.r_[neuron.curve.breaks, neuron.features]
-    return expectation(neuron.noisy_drive, neuron.curve, breaks, tol)[0]
+    mean = neuron.axis.noise.mean
+    tol *= float(mean(top) / top) if top else 1
+    return expectation(neuron.noisy_drive, lambda u: mean(neuron.curve(u)), breaks, tol)[0]

@@ -22,7 +22,7 @@ _LEAST_MISFIT = 1e-6  # or this share of the range, so that flat tails are not h
 _MOST_KNOTS = 2000  # Each is a break that every later integral must resolve.
 _PIECES = 32  # Of a smooth curve. SLSQP's work grows with their cube.
 _STEEPER = 2  # By default its slope may be this many times the equalizer's greatest.
-_MOST_ITERATIONS = 500
+_MOST_ITERATIONS = 500  # A guard against a search that never settles.
 
 
 def equalizer(task: Task) -> Found:

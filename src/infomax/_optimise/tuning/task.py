@@ -13,7 +13,13 @@ from numpy.typing import ArrayLike
 
 from ..._channel.cells import EMPTY, cell_nodes, even_cuts, quantile_cuts, through_noise
 from ..._channel.nodes import Nodes
-from ..._channel.tables import ResponseGrid, ResponseTable, discrete_information
+from ..._channel.tables import (
+    RESPONSE_STEP,
+    RESPONSE_TAIL,
+    ResponseGrid,
+    ResponseTable,
+    discrete_information,
+)
 from ..._core.checks import Array
 from ..._core.numerics import TINY
 from ..._encoder import Encoder
@@ -30,7 +36,6 @@ _PER_DEVIATION = 1.5  # Cells for each noise deviation of the range,
 _CELLS, _BLURRED_CELLS = (300, 3000), (150, 500)  # within these numbers. A blur costs their square.
 _WIDE = 150  # In noise deviations. Beyond this, only the responses near each rate are summed:
 _BAND = np.arange(-12, 13)  # those within six deviations, which leave out 1e-9 of a Gaussian.
-_STEP, _TAIL = 0.5, 1e-11  # Of the responses: sums are then exact to 1e-7.
 _APART = 200  # With this many noise deviations for each atom, none is ever confused.
 
 
@@ -188,7 +193,7 @@ class Score:
 
         model = Gaussian(1.0) if self.is_banded or self.squeeze < 1 else task.noise
         spanning = self.squeeze * np.linspace(low, low + width, int(self.squeeze * width / 2) + 2)
-        self._grid = ResponseGrid(model, model.unstabilise(spanning), _STEP, _TAIL)
+        self._grid = ResponseGrid(model, model.unstabilise(spanning), RESPONSE_STEP, RESPONSE_TAIL)
         self.work = count * len(_BAND if self.is_banded else self._grid.responses)
 
     def __call__(self, cells: Cells, rates: Array) -> tuple[float, Array]:
@@ -222,11 +227,11 @@ class Score:
     def _on_bands(self, nodes: Nodes, positions: Array) -> tuple[float, Array]:
         """Return the same from nearby responses alone. Those of unit Gaussian noise are even."""
         grid, column = self._grid, positions[:, None]
-        near = np.rint((column - grid.responses[0]) / _STEP).astype(int) + _BAND
+        near = np.rint((column - grid.responses[0]) / RESPONSE_STEP).astype(int) + _BAND
         scores = grid.responses[near] - column
         logs = grid.noise.log_likelihood(scores, np.zeros(1))
-        table = ResponseTable(positions, np.exp(logs) * _STEP, logs)
+        table = ResponseTable(positions, np.exp(logs) * RESPONSE_STEP, logs)
         marginal = np.bincount(near.ravel(), (table.mass * nodes.weights[:, None]).ravel())
-        log_marginal = np.log(marginal / _STEP + TINY)[near]
+        log_marginal = np.log(marginal / RESPONSE_STEP + TINY)[near]
         slopes = table._replace(mass=table.mass * scores).divergences(log_marginal)
         return float(nodes.weights @ table.divergences(log_marginal)), nodes.weights * slopes
