@@ -7,6 +7,7 @@ from scipy import signal, stats
 from infomax._core.statistics import (
     block_length,
     correlation_time,
+    entropy_of_counts,
     grid_step,
     lattice_step,
     neighbour_surprisals,
@@ -102,3 +103,12 @@ def test_neighbours_give_the_density_at_each_point_unless_points_repeat():
     misses = neighbour_surprisals(points, 1000)[:, 1] + stats.laplace.logpdf(points[:1000, 0])
     assert misses.std() == pytest.approx(12**-0.5, rel=0.15)
     assert neighbour_surprisals(points.round(1), 1000) is None
+
+
+@pytest.mark.parametrize(("values", "count"), [(5, 200), (300, 300), (1000, 400)])
+def test_the_entropy_of_counts_includes_values_that_were_not_seen(values, count):
+    rng = np.random.default_rng(0)
+    tallies = (np.unique(rng.integers(values, size=count), return_counts=True) for _ in range(50))
+    entropy, deviation = np.transpose([entropy_of_counts(counts) for _, counts in tallies])
+    assert entropy.mean() == pytest.approx(np.log(values), abs=0.05)
+    assert np.mean(np.abs(entropy - np.log(values)) < 2 * deviation + 0.01) >= 0.9

@@ -231,7 +231,7 @@ def test_samples_on_a_curve_are_not_taken_for_a_density():
     ring = np.column_stack([np.cos(angle), np.sin(angle)])
     info = im.information(im.Encoder(np.eye(2), "linear", noise=1e-5), ring)
     assert_holds(info, np.log(2 * np.pi / np.sqrt(2 * np.pi * np.e * 1e-10)), np.inf)
-    assert info.bits == pytest.approx((info.lower + info.upper) / 2, abs=1)
+    assert info.bits - info.error < np.log2(2 * np.pi / np.sqrt(2 * np.pi * np.e * 1e-10))
     assert "does not fit" in repr(info)
 
 
@@ -266,7 +266,51 @@ def test_samples_in_many_dimensions_give_wide_bounds_and_say_why(input_noise):
     assert 9 < info.lower < np.log2(1000)
     assert info.upper * LN2 < truth + 0.6
     assert info.nats == pytest.approx(truth, abs=0.5)
-    assert "1,000 samples cannot show" in repr(info)
+    assert abs(info.nats - truth) < info.error * LN2 < 0.15 * truth
+    for words in ("±", "95% bounds", "1,000 samples cannot show", "passed its check"):
+        assert words in repr(info)
+
+
+@pytest.mark.parametrize(
+    "source", [stats.expon(), stats.uniform(-2, 4), stats.cauchy(), Discrete([-1, 1])]
+)
+def test_samples_of_mixed_sources_give_a_small_error(source):
+    x = Independent([source] * 16, rotation(16)).sample(10_000, rng=0)
+    info = im.information(im.Encoder(np.eye(16), "linear", noise=0.2), x)
+    truth = 16 * im.information(im.Encoder(1, "linear", noise=0.2), source).bits
+    assert abs(info.bits - truth) < info.error < 0.08 * truth
+
+
+def test_sources_are_found_behind_fewer_neurons():
+    law = Independent([stats.expon()] * 8)
+    encoder = im.Encoder(filters(6, 8), "linear", noise=0.02)
+    info = im.information(encoder, law.sample(10_000, rng=0))
+    assert info.bits == pytest.approx(im.information(encoder, law, precision=0.15).bits, abs=0.3)
+    assert "passed its check" in repr(info)
+
+
+def test_a_failed_check_widens_the_error_to_the_bounds():
+    rng = np.random.default_rng(0)
+    x = rng.choice(draws(400, 10), 6000) + 0.01 * draws(6000, 10)
+    info = im.information(im.Encoder(np.eye(10), "linear", noise=0.001), x)
+    assert_holds(info, np.log(400) + 5 * np.log(101), np.inf)
+    assert info.error >= (info.upper - info.lower) / 2
+    assert "widened to the bounds" in repr(info)
+    assert "±" not in repr(info)
+
+
+def test_a_precision_for_samples_is_that_of_the_error():
+    encoder, x = im.Encoder(filters(8, 8), "linear", noise=0.01), draws(4000, 8)
+    assert im.information(encoder, x, precision=3).converged
+    with pytest.warns(im.ConvergenceWarning, match="More samples"):
+        assert not im.information(encoder, x, precision=0.3).converged
+
+
+def test_sources_behind_saturating_neurons_get_tight_bounds():
+    """Far along a flat curve, an exponential tail alone holds the posterior."""
+    law, encoder = Independent([stats.expon(-1)] * 20), im.Encoder(np.eye(20), noise=0.02)
+    truth = 20 * im.information(encoder.neuron(0), law).nats
+    assert_holds(im.information(encoder, law), truth, 0.01 * truth)
 
 
 def test_independent_neurons_own_informations_tighten_the_upper_bound():
@@ -274,6 +318,7 @@ def test_independent_neurons_own_informations_tighten_the_upper_bound():
     info = im.information(im.Encoder(np.eye(12), "linear", noise=0.05), x)
     truth = 12 * np.log(2 * np.sqrt(5))
     assert truth < info.upper * LN2 < truth + 1.5
+    assert info.nats == pytest.approx(truth, abs=0.5)
 
 
 def test_a_precision_out_of_reach_warns():

@@ -105,6 +105,51 @@ def test_a_doubtful_reading_widens_the_bounds(count):
     assert "both readings" in repr(info)
 
 
+def grid(*sides):
+    return stimuli.Discrete(np.indices(sides).reshape(len(sides), -1).T)
+
+
+def linear(weights, noise):
+    return Encoder(weights, "linear", noise=noise)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "law", "count", "most"),
+    [
+        (linear(1, 0.01), grid(100), 100, 0.4),
+        (linear(1, 0), grid(100), 100, 0.4),
+        (linear(1, 3), grid(100), 100, 0.3),
+        (Encoder(0.1, bias=-5, noise=0.003), grid(100), 100, 0.5),
+        (linear([[1], [-2]], 0.01), grid(100), 100, 0.4),
+        (linear(1, 0.01), stimuli.Discrete(np.arange(100) ** 2), 100, 0.5),
+        (linear(1, 1e-6), stimuli.Discrete(np.sqrt(np.arange(300))), 300, 0.3),
+        (linear([1, np.sqrt(2)], 1e-4), grid(20, 20), 400, 0.3),
+        (linear([0.1, 0.1], 1e-4), grid(200, 200), 400, 0.5),
+        (linear(np.eye(2), 0.01), grid(20, 20), 400, 0.3),
+        (linear(np.eye(2), 0.3), grid(20, 20), 400, 0.4),
+        (linear([[1, 1], [1, -1]], 0.01), grid(80, 80), 500, 0.6),
+    ],
+)
+def test_the_value_follows_the_reading_that_samples_support(encoder, law, count, most):
+    info, truth = im.information(encoder, law.sample(count, 0)), im.information(encoder, law).bits
+    assert abs(info.bits - truth) < info.error < most
+
+
+def test_whole_numbers_in_many_dimensions_carry_their_entropy():
+    x = np.random.default_rng(0).integers(40, size=(4000, 6))
+    info = im.information(linear(stats.ortho_group.rvs(6, random_state=0), 1e-4), x)
+    assert info.bits == pytest.approx(6 * np.log2(40), abs=0.5)
+    assert "even grid" in repr(info)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_rounding_that_the_response_cannot_resolve_changes_nothing(size):
+    x, encoder = np.random.default_rng(0).normal(size=(600, size)), linear(np.eye(size), 0.1)
+    rounded, exact = (im.information(encoder, each) for each in (x.round(2), x))
+    assert rounded.bits == pytest.approx(exact.bits, abs=0.05)
+    assert "draws from a density" in repr(rounded)
+
+
 def test_samples_within_a_mixture_keep_their_error():
     x = np.random.default_rng(0).normal(size=1000)
     info = im.information(SHARP, stimuli.Mixture([x, stats.norm(50)]))

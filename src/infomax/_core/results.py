@@ -71,8 +71,9 @@ class Information(Result):
 
     Attributes:
         bits: The best estimate.
-        error: How far `bits` may be from the truth, including sampling and Monte Carlo error.
-        lower: With `upper`, holds the truth with 95% confidence.
+        error: How far `bits` may be from the truth, with 95% confidence, including sampling and
+            Monte Carlo error. For samples it may rest on a checked assumption, which `notes` names.
+        lower: With `upper`, holds the truth with 95% confidence, without that assumption.
         upper: See `lower`.
         method: How the value was computed.
         terms: Named parts of the formula that sum to `bits`, where it has any.
@@ -98,7 +99,8 @@ class Information(Result):
 
     def _summary(self) -> list[str]:
         lines = [f"Information: {with_error(self.bits, self.error)} bits ({self.method})"]
-        if self.upper - self.lower > max(1, 0.2 * self.bits) and not self.terms:
+        wide = self.upper - self.lower > max(1, 0.2 * self.bits)
+        if wide and self.error >= 0.999 * (self.upper - self.lower) / 2 and not self.terms:
             # Readers quote the first number that they see.
             lines = [f"Information: {self.lower:.3g} to {self.upper:.3g} bits ({self.method})"]
         elif self.upper - self.lower > 1e-5:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, hyperu
 
 from .checks import Array
 
@@ -20,6 +20,8 @@ _ON_LATTICE = 0.1  # In steps. A gap comes this near a multiple by chance one ti
 _STRAYS = 0.1  # The share of the gaps that may be off the lattice, as those beside a glitch are.
 _USUAL_PARTS = np.arange(1, 5)  # The steps in the smallest gap, unless values are very sparse.
 _PARTS_AT_ONCE = 256  # The coarsest grid is the likeliest, so finer ones wait their turn.
+
+_UNEVEN = 0.25  # The share by which the unseen entropy falls short under Zipf's law.
 
 NEIGHBOURS = np.array([3, 12])
 """The ranks of a near neighbour and a far one. How their estimates differ shows the bias."""
@@ -168,6 +170,20 @@ def grid_step(values: Array, most_parts: int, tolerance: float) -> float | None:
 
 
 # Entropy.
+
+
+def entropy_of_counts(counts: Array) -> tuple[float, float]:
+    """Return the entropy behind these counts, values that were never seen included, and its error.
+
+    The entropy is Σ E[(1 − p)^r] / r over r ≥ 1. The terms below the number of samples have
+    unbiased estimates. The rest are taken to fall as the values seen once and twice suggest.
+    """
+    total, once, twice = counts.sum(), np.sum(counts == 1), np.sum(counts == 2)
+    surprisals = digamma(total) - digamma(counts)
+    seen = counts @ surprisals / total
+    unseen = once / total * hyperu(1, 1, 2 * (twice + 1) / max(once, 1))
+    variance = counts @ (surprisals - seen) ** 2 / total**2 + (once / total) ** 2 / (twice + 1)
+    return float(seen + unseen), float(np.sqrt(variance + (_UNEVEN * unseen) ** 2))
 
 
 def neighbour_surprisals(points: Array, count: int) -> Array | None:

@@ -8,18 +8,17 @@ import numpy as np
 from .._core import checks
 from .._core.checks import Seed
 from .._core.errors import ConvergenceWarning, InputError, warn
-from .._core.numerics import TINY
 from .._core.progress import Progress
 from .._core.results import LN2, Information
 from .._encoder import Encoder
-from ..stimuli import Samples, Stimulus, as_stimulus
+from ..stimuli import Stimulus, as_stimulus
 from .driver import Goal
 from .methods import true_estimate
+from .readings import reread
 from .sampling_error import MORE_SAMPLES
 
 _EXACT = ("auto", "closed-form", "quadrature", "monte-carlo")
 _APPROXIMATE = ("small-noise", "second-order", "peaked")
-_IN_DOUBT = "The samples could be discrete or not, so the bounds are wide enough for both readings."
 _TOO_LONG = "More would take too long; average runs with other rng=."
 _AT_ITS_BEST = "The method is no more exact than that."
 _UNLIMITED = "Without noise, a response that varies continuously carries unlimited information."
@@ -89,34 +88,16 @@ def information(
         return approximate(encoder, law, method, about=about, rng=generator, measure=measure)
     if precision is not None:
         precision = checks.positive(precision, "precision")
-    result = _true_information(encoder, law, method, precision, generator, progress)
-    if reread := _other_reading(encoder, law):
-        other = _true_information(encoder, reread, "auto", None, generator)
-        # A reading without samples of its own is as unsure as the one that it was made from.
-        slack = 0 if reread.sampled() else result.error
-        if not result.lower <= other.bits <= result.upper or other.error > 2 * result.error:
-            lower = min(result.lower, max(other.lower - slack, 0))
-            upper = max(result.upper, other.upper + slack)
-            error = max(result.bits - lower, upper - result.bits)
-            result = _noting(replace(result, lower=lower, upper=upper, error=error), _IN_DOUBT)
-            if precision and error > precision and result.converged:
-                result = _falling_short(result, precision, MORE_SAMPLES)
-    return _noting(result, _UNLIMITED) if result.bits == np.inf else result
-
-
-def _true_information(
-    encoder: Encoder,
-    law: Stimulus,
-    method: str,
-    precision: float | None,
-    rng: np.random.Generator,
-    progress: bool | None = False,
-) -> Information:
     with Progress("Information", progress) as bar:
-        found = true_estimate(encoder, law, method, Goal(precision and precision * LN2, rng, bar))
+        goal = Goal(precision and precision * LN2, generator, bar)
+        found = true_estimate(encoder, law, method, goal)
+        able = method if method == "monte-carlo" else "auto"  # The others may refuse a reading.
+        usual = partial(true_estimate, method=able, goal=replace(goal, precision=None))
+        found = reread(encoder, law, found, usual, generator)
     nats = np.array([found.value, found.error, found.lower, found.upper])
     bits, error, lower, upper = (nats / LN2).tolist()
-    result = Information(bits, error, lower, upper, found.method, notes=found.notes)
+    notes = (*found.notes, _UNLIMITED) if bits == np.inf else found.notes
+    result = Information(bits, error, lower, upper, found.method, notes=notes)
     if encoder.noise.is_discrete and found.mean_count:
         result = replace(result, bits_per_spike=result.bits / found.mean_count)
     cause = found.shortfall
@@ -131,29 +112,3 @@ def _falling_short(result: Information, precision: float | None, cause: str) -> 
     asked = f", not the {precision:.2g} that was asked for" if precision else ""
     warn(f"The information is known to {result.error:.2g} bits{asked}. {cause}", ConvergenceWarning)
     return replace(result, converged=False, notes=(*result.notes, cause))
-
-
-def _other_reading(encoder: Encoder, law: Stimulus) -> Stimulus | None:
-    """Return what else samples could stand for, if the rule's choice is in doubt."""
-    if not (samples := law.as_samples):
-        return None
-    seen = samples.project(encoder.matrix[0]) if encoder.n_neurons == 1 < law.dimension else law
-    if other := seen.as_samples and seen.as_samples.other_reading:
-        return replace(samples, discrete=other.discrete)
-    resolved = samples.step and _resolves(encoder, samples, samples.step)
-    return samples.rounded(samples.step) if resolved else None
-
-
-def _resolves(encoder: Encoder, samples: Samples, step: float) -> bool:
-    """Return whether the response can tell some of the samples from values one `step` lower."""
-    x = samples.values[:: 1 + len(samples.values) // 1000]
-    noise, lower = encoder.noise, np.maximum(x - step, samples.values.min())
-    here, there = (noise.checked(encoder.rate(at).reshape(len(x), -1)) for at in (x, lower))
-    variance = np.maximum(noise.variance((here + there) / 2), TINY)
-    with np.errstate(over="ignore"):
-        squares = (noise.mean(here) - noise.mean(there)) ** 2 / variance
-    return bool(encoder.input_noise[0] < step and squares.sum(axis=1).max() > 1)
-
-
-def _noting(result: Information, note: str) -> Information:
-    return replace(result, notes=tuple(dict.fromkeys((*result.notes, note))))

@@ -72,6 +72,7 @@ class Estimate:
         shortfall: Why the method missed its usual error, if that calls for a warning.
         divergences: What the sampling error of the stimulus is worked out from.
         mean_count: The mean response, summed over neurons, where the method gives it on the way.
+        modelled: Limits that rest on a checked assumption, and so count only for `error`.
     """
 
     value: float
@@ -84,6 +85,7 @@ class Estimate:
     shortfall: str | None = None
     divergences: Divergences | None = None
     mean_count: float | None = None
+    modelled: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
     def exactly(cls, value: float, method: str) -> Self:
@@ -93,7 +95,8 @@ class Estimate:
     def error(self) -> float:
         if self.lower == self.upper:
             return 0.0
-        return max(self.value - self.lower, self.upper - self.value)
+        lower, upper = max(self.lower, self.modelled[0]), min(self.upper, self.modelled[1])
+        return max(self.value - lower, upper - self.value)
 
     @property
     def scatter(self) -> float:
@@ -102,7 +105,8 @@ class Estimate:
 
     def widened(self, error: float, shift: float = 0.0) -> Self:
         lower, upper = self.lower + shift - error, self.upper + shift + error
-        return replace(self, value=self.value + shift, lower=lower, upper=upper)
+        modelled = self.modelled[0] + shift - error, self.modelled[1] + shift + error
+        return replace(self, value=self.value + shift, lower=lower, upper=upper, modelled=modelled)
 
     def within(self, lower: float, upper: float) -> Self:
         """Return this estimate, moved inside limits that are certain."""

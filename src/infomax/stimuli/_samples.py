@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from ._histogram import histogram
 from ._stimulus import Discrete, Stimulus, WeightedParts, as_rows
 
 _TIED_SHARE = 0.9  # By Good and Turing's rule, values not yet seen then hold under a tenth.
+_OFTEN_TIED = 0.25  # Of the samples. Draws of K values reach it once they number 0.3 K.
 _FEWEST = 20  # For a density. Their histogram has only four bins.
-_FEWEST_ON_GRID = 10  # Fewer distinct values would lie on some fine grid by chance.
 _MOST_STEPS = 1 << 17  # Of a grid: enough for 16-bit data, with a bit to spare.
 _OFF_GRID = 0.02  # In steps. Single precision moves a value on the finest grid by up to 0.008.
 _UNSEEN_PER_SINGLE = 3  # Values allowed for each that was seen once. More only loosen a ceiling.
@@ -78,27 +79,21 @@ class Samples(Stimulus):
         tied = count - self.n_unrepeated >= _TIED_SHARE * count
         return count < _FEWEST or (tied and 2 * self.n_unrepeated <= distinct)
 
-    @cached_property
-    def other_reading(self) -> "Samples | None":
-        """The same samples read the other way, if the rule's choice is in doubt."""
-        if self.discrete is not None or not self.n_unrepeated or len(self._tally[1]) == 2:
-            return None
-        if self.is_discrete:
-            return Samples(self.values, discrete=False) if len(self.values) < _FEWEST else None
-        if self.dimension == 1 and 2 * self.n_unrepeated < self._tally[1][~self._is_atom].sum():
-            return Samples(self.values, discrete=True)
-        return None
+    @property
+    def too_few_to_tell(self) -> bool:
+        """Whether samples that are read as discrete could as well come from a density."""
+        return len(self.values) < _FEWEST and self.n_unrepeated > 0 and len(self._tally[1]) > 2
+
+    @property
+    def is_often_tied(self) -> bool:
+        """Whether many samples repeat, beside any values that stand out by doing so."""
+        return self.n_unrepeated < (1 - _OFTEN_TIED) * self._tally[1][~self._is_atom].sum()
 
     @cached_property
-    def step(self) -> float | None:
-        """The spacing of an even grid that the samples lie on, if the rule read a density."""
-        if self.discrete is not None or self.dimension > 1 or self.is_discrete:
-            return None
-        values = self._tally[0]
-        if not _FEWEST_ON_GRID <= len(values) <= _MOST_STEPS:
-            return None
-        finest = (values[-1] - values[0]) / _MOST_STEPS
-        return grid_step(values, int(np.diff(values).min() / finest + _OFF_GRID), _OFF_GRID)
+    def steps(self) -> Array | None:
+        """The spacing in each input of an even grid that the samples lie on, if there is one."""
+        steps = list(takewhile(bool, map(_step, self.values.T)))
+        return np.array(steps) if len(steps) == self.dimension else None
 
     def rounded(self, step: float) -> Discrete:
         """Return `estimate`, rounded to a grid from the least sample to the greatest."""
@@ -160,7 +155,11 @@ class Samples(Stimulus):
             if self.dimension == 1 and (atoms := counts[self._is_atom]).size:
                 share = atoms.sum() / counts.sum()
                 kind += f", with {share:.1%} on {_counted(len(atoms), 'repeated value')}"
-        other = f"im.stimuli.Samples(x, discrete={not self.is_discrete}) overrides that"
+        return self.read_as(kind, self.is_discrete)
+
+    def read_as(self, kind: str, discrete: bool) -> str:
+        """Return the sentence for a `kind` of reading, which is `discrete` or not."""
+        other = f"im.stimuli.Samples(x, discrete={not discrete}) overrides that"
         why = f"; {other}" if self.discrete is None else ", as asked"
         sentence = f"The {len(self.values):,} samples were read as {kind}{why}."
         if self.correlation_time > 1:
@@ -222,6 +221,19 @@ class Samples(Stimulus):
 
     def ppf(self, q: Array) -> Array:
         return self.empirical.ppf(q)
+
+
+def _step(column: Array) -> float | None:
+    """Return the spacing of an even grid that holds these values, if there is one."""
+    values = np.unique(column)
+    finest = (values[-1] - values[0]) / _MOST_STEPS
+    # Sums that should be equal may differ by rounding.
+    values = values[np.diff(values, prepend=-np.inf) > _OFF_GRID * finest]
+    if len(values) == 1:
+        return 1.0
+    if len(values) > _MOST_STEPS:
+        return None
+    return grid_step(values, int(np.diff(values).min() / finest + _OFF_GRID), _OFF_GRID)
 
 
 def _counted(count: int, noun: str) -> str:

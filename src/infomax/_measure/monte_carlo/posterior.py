@@ -30,6 +30,7 @@ _MOST_ROUNDS = 20
 _DAMPING = 0.6  # Factors are updated all at once, which overshoots where they are correlated.
 _SETTLED = 0.05  # The summed squared mismatch of the moments, which is about twice the nats lost.
 _SHARPEST = 1e13  # Precision, relative to the prior's, beyond which rounding takes over.
+_FLATTEST = 0.01  # The same for a source. With less, a mean can run away along a flat tail.
 _LEAST_VARIANCE = HUGE**-2
 
 
@@ -213,7 +214,7 @@ def propagate(
     count, size = len(response), matrix.shape[1]
     prior_variance = np.maximum(np.einsum("ij,ij->i", matrix, matrix), _LEAST_VARIANCE)
     is_source = np.arange(len(matrix)) >= neurons
-    least, most = 1e-8 * is_source / prior_variance, _SHARPEST / prior_variance
+    least, most = _FLATTEST * is_source / prior_variance, _SHARPEST / prior_variance
     precision, shift = np.tile(is_source / prior_variance, (count, 1)), np.zeros(offset.shape)
     base, base_shift = np.tile(posterior.base_precision, (count, 1, 1)), np.zeros((count, size))
     kept: list[Array] = []

@@ -1,6 +1,8 @@
 """Bounds on the information when the stimulus is known only through samples.
 
-Each step gives a bound on one side or both, sampling error included, and the best are kept.
+Each step gives a bound on one side or both, sampling error included, and the best are kept. Where
+they stay apart, the value and its error come from a fitted density, less the misfit that unseen
+samples show.
 """
 
 import math
@@ -10,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._channel.drives import Draws, Drives, draw
+from ..._channel.drives import Drives, draw
 from ..._core.checks import Array
-from ..._core.mixture import fit_mixture
 from ..._core.numerics import PRODUCTS_PER_EVALUATION, blocks, normalise
 from ..._core.quadrature import hermite_rule
 from ..._core.statistics import neighbour_surprisals, whiten
 from ..._encoder import Encoder
 from ..driver import BUDGET, FINEST_MONTE_CARLO, ROUGH, Estimate, Goal, Method, mean_and_margin
+from .critic import misfit
+from .model import Model, fit_model
 from .trials import (
     Controls,
     Experiment,
@@ -33,13 +36,22 @@ from .trials import (
 MOST_SAMPLES = 2**16
 """Every trial is compared with each of them."""
 
-_NEIGHBOUR_SHARE, _INFO_NCE_SHARE, _MODEL_SHARE = 0.2, 0.13, 0.35  # Of the budget.
+_NEIGHBOUR_SHARE, _INFO_NCE_SHARE, _MODEL_SHARE = 0.2, 0.13, 0.2  # Of the budget.
 _PARTICLES = 32
 _PILOT = 200  # Trials that show whether the samples resolve the responses.
 _UNRESOLVED = 1.0  # A gap, in nats, that shows most responses to have no other sample near them.
 _MOST_REPEATS = 16  # Of one sample among the trials, by when the samples' own scatter dominates.
 _WIDE_NATS, _WIDE_SHARE = 0.1, 0.02  # A gap beyond both gets a note on its cause.
-_COMPARED = 1000  # Responses from each side of the two-sample test.
+_MOST_HELD = 10_000  # More would add little to the trials, and are better fitted to.
+_BLUR = 0.3  # Of what the response resolves. It widens the noise by 4%.
+_COARSEST = 0.5  # Deviations of the stimulus, which stand for that if it resolves nothing.
+_MOST_INPUTS = 64  # Among which to look for sources, if the neurons are fewer.
+# These five were tuned on benchmarks/samples.py, for 95% coverage from 2,000 to 50,000 samples.
+_MISSED = 22.0  # Over samples^¼: what the critic may miss, for each nat that it finds.
+_USUALLY = 1 / 6  # The share of that which it usually does miss.
+_CERTAIN = 3.5  # Nats. It may miss any amount if it finds so many, as on a thin shell.
+_BLIND = 3.0  # Over √samples: the share of the value that may be misfit of which it finds nothing.
+_FAILED = 0.1  # Nats found, beyond chance, that fail the check. A good density leaves under half.
 _FEWEST_FOR_MISFIT = 50  # Samples. With fewer, the 12th neighbour is a quarter of them away.
 _MOST_BIAS = 0.2  # In nats. Samples along a curve give log 4, and a density far less.
 _MOST_TERMS = 4e7  # Candidates × terms of their scores, for InfoNCE: 160 MB.
@@ -69,7 +81,9 @@ class SampleBounds(Method):
         self._lowers: list[Bound] = []
         self._uppers: list[Bound] = []
         self._smooth: Bound | None = None  # The lower bound that rests on a fitted density.
-        self._rejection = 0.0  # How surely the samples reject that density, from 0 to 1.
+        self._modelled: tuple[Bound, Bound] | None = None  # What it gives if it is right.
+        self._summed = Bound(math.inf, 0)  # The ceiling, which independent drives would reach.
+        self._check: _Check | None = None
         self._steps = self._plan()
 
     def usual_error(self, estimate: Estimate) -> float:
@@ -96,15 +110,24 @@ class SampleBounds(Method):
         """Yield each step that may still help, with its evaluations."""
         study = self._study
         yield _NEIGHBOUR_SHARE * study.goal.budget, self._by_neighbours
+        asked = study.goal
         if not self._resolved and not self._log_density:
-            # The samples set the limit, so the work for a precision would be vain.
-            study.goal = replace(study.goal, precision=None)
+            # The samples set the limit of the bounds, so the work for a precision would be vain.
+            study.goal = replace(asked, precision=None)
         if self._unsettled and study.experiment.noise.size:
             yield _INFO_NCE_SHARE * BUDGET, self._by_info_nce
-        if self._unsettled and len(study.drive) >= 8:  # Four to fit, and four to judge.
+        if self._unsettled and study.can_fit:
+            self._fit = study.fit(self._log_density is not None)
             yield _MODEL_SHARE * study.goal.budget, self._by_model
         if self._unsettled and study.redundancy() < self._gap + _WIDE_NATS:
-            yield 0.0, lambda _: self._uppers.append(self._ceiling())
+            yield 0.0, self._by_ceiling
+        if self._unsettled and self._modelled and self._best()[0] is not self._smooth:
+            yield 0.0, self._by_critic
+            # The trials' own scatter may be all that stands between that and a precision.
+            simulated = self._modelled[0] is not self._summed and asked is not study.goal
+            if simulated and self._check and self._check.most < asked.target(0):
+                study.goal = asked
+                yield _MODEL_SHARE * asked.budget, self._by_model
 
     def cost(self, wanted: float, allowed: float) -> float:
         if not (step := next(self._steps, None)):
@@ -122,43 +145,109 @@ class SampleBounds(Method):
         self._lowers.append(Bound(*mean_and_margin(blend(terms, 0))))
 
     def _by_model(self, evaluations: float) -> None:
-        self._smooth, high, self._rejection = self._study.by_model(self._log_density, evaluations)
+        low, high, divergence = self._study.by_model(self._fit, self._log_density, evaluations)
+        self._modelled = min(low, high), high
         self._uppers.append(high)
-        if self._smooth:
+        if divergence:
+            margin = float(np.hypot(low.margin, divergence.margin))
+            self._smooth = Bound(low.mean - divergence.mean, margin)
             self._lowers.append(self._smooth)
+
+    def _by_ceiling(self, _: float) -> None:
+        self._summed = self._ceiling()
+        self._uppers.append(self._summed)
+
+    def _by_critic(self, _: float) -> None:
+        """Check the fitted density, or that of independent drives if it is clearly better."""
+        assert self._modelled
+        study, fit, below = self._study, self._fit, self._modelled[0]
+        count, rng = len(study.drive), study.goal.rng
+        if sum(self._summed) < below.mean - below.margin:
+            below, chance = self._summed, 0.0
+            self._modelled, modelled = (below, below), rng.permuted(study.drive, axis=0)
+        else:
+            chance, modelled = fit.chance, draw(fit.parts, count, rng).drive
+        unseen, seen = np.split(study.drive, [study.held])
+        found = misfit(study.experiment, unseen, seen, modelled)
+        high = self._best()[1]
+        found = max(found, below.mean - below.margin - sum(high))  # Another bound may show more.
+        self._check = _Check.of(found, chance, count, high.mean)
 
     def refine(self, evaluations: float) -> Estimate:
         self._step(evaluations)
         low, high = self._best()
-        value, smooth = (low.mean + high.mean) / 2, low is self._smooth
-        if smooth and not self._resolved and not self._log_density:
-            value = low.mean  # The responses resolve all that the model misses.
-        elif not smooth and high is not self._uppers[0]:
-            # It is the lower bound that is loose, unless the samples show the model to be wrong.
-            value = self._rejection * value + (1 - self._rejection) * high.mean
         lower, upper = sorted([low.mean - low.margin, high.mean + high.margin])
-        notes = self._notes(value, smooth)
+        value, least = (low.mean + high.mean) / 2, -math.inf
+        if self._modelled and self._check:
+            below, above = self._modelled
+            value = min((below.mean + above.mean) / 2 - self._check.usual, high.mean)
+            value = max(value, (low.mean + high.mean - self._check.found) / 2, low.mean)
+            least = below.mean - float(np.hypot(below.margin, self._check.most))
+        elif low is self._smooth and not self._resolved and not self._log_density:
+            value = low.mean  # The responses resolve all that the model misses.
         value = float(np.clip(value if np.isfinite(value) else low.mean, lower, upper))
-        return Estimate(value, lower, upper, "monte-carlo", self._gap, notes=notes)
+        notes = self._notes(value, least > lower)
+        return Estimate(
+            value, lower, upper, "monte-carlo", self._gap, notes=notes, modelled=(least, math.inf)
+        )
 
-    def _notes(self, value: float, smooth: bool) -> tuple[str, ...]:
+    def _notes(self, value: float, modelled: bool) -> tuple[str, ...]:
+        smooth, count = self._best()[0] is self._smooth, len(self._study.drive)
         if smooth and not self._log_density:
             return ("The lower bound takes the density to be smooth between the samples.",)
-        if self._gap <= max(_WIDE_NATS, _WIDE_SHARE * value):
-            return ()
-        if smooth:
-            return ("The bounds are as far apart as the stimulus is from a mixture of Gaussians.",)
-        count, advice = (
-            len(self._study.drive),
-            "the estimate comes from a model, and may be far too high",
-        )
-        if self._rejection:
-            advice = "the upper one comes from a model that does not fit the samples"
-        return (
-            f"The bounds are wide because {count:,} samples cannot show more than "
-            f"{np.log2(count):.1f} bits, and settle only values well below that. "
-            f"Quote the bounds: {advice}.",
-        )
+        notes = []
+        if self._gap > max(_WIDE_NATS, _WIDE_SHARE * value):
+            notes.append(
+                "The bounds are as far apart as the stimulus is from a density fitted to it."
+                if smooth
+                else f"The bounds assume nothing, and are wide because {count:,} samples cannot "
+                f"show more than {np.log2(count):.1f} bits, and settle only values well below that."
+            )
+        if self._check and self._check.failed and (notes or modelled):
+            notes.append(
+                "The check on held-out samples failed: the density behind the estimate does not "
+                f"fit them, so the error was widened{'' if modelled else ' to the bounds'}."
+            )
+        elif modelled:
+            notes.append(
+                "The estimate and its error rest on a fitted density that passed its check on "
+                "held-out samples."
+            )
+        return tuple(notes)
+
+
+class _Check(NamedTuple):
+    """By how much a density overstates the information.
+
+    The critic `found` some. With what it may have missed, that is `usual`, or at `most`.
+    """
+
+    found: float
+    usual: float
+    most: float
+    failed: bool
+
+    @classmethod
+    def of(cls, found: float, chance: float, samples: int, value: float) -> "_Check":
+        room = 1 - found / _CERTAIN
+        missed = _MISSED / samples**0.25 * found / room if room > 0 else math.inf
+        blind = _BLIND / samples**0.5 * value
+        usual, most = found + _USUALLY * missed + chance, found + missed + 2 * chance + blind
+        return cls(found, usual, most, found > _FAILED + chance)
+
+
+class _Fit(NamedTuple):
+    """A `model` of the samples, in their `white` coordinates.
+
+    `parts` are its noiseless drives, and `log_volume` is that of a unit of those coordinates.
+    `chance` is the misfit that comes of fitting so many parameters to so few samples.
+    """
+
+    model: Model
+    white: Array
+    parts: list[Drives]
+    log_volume: float
+    chance: float
 
 
 class _Study:
@@ -170,6 +259,10 @@ class _Study:
         self._typical = self.drive[goal.rng.integers(len(x), size=typical_count(encoder))]
         self.experiment = Experiment(encoder, self._typical, goal.rng)
         self._controls = Controls(self.experiment, self._typical)
+        self.held = min(
+            len(x) // 2, _MOST_HELD
+        )  # The first samples, which no density is fitted to.
+        self.can_fit = self.held >= 4 and bool(np.ptp(self.drive[self.held :], axis=0).any())
 
     def redundancy(self) -> float:
         """Return roughly how far the sum of the neurons' own informations overstates the truth."""
@@ -223,79 +316,71 @@ class _Study:
         # A sample so far out that no other explains it may not have been among the trials.
         return lower, Bound(upper.mean, upper.margin + 3 / (rows[-1] + 1))
 
-    def by_model(
-        self, log_density: Callable[[Array], Array] | None, evaluations: float
-    ) -> tuple[Bound | None, Bound, float]:
-        """Fit a Gaussian mixture q to half of the samples, and take p(n) from it for the rest.
+    def fit(self, whole: bool) -> _Fit:
+        """Fit a density to some of the samples' drives, or to the `whole` stimulus.
 
-        That overstates the information by at most KL(p(x) ‖ q(x)), which gives a lower bound too
-        where the density is known, or in up to two dimensions. The two-sample score comes last.
+        Neurons that are fewer than the sources mix them, so those are sought in the stimulus.
         """
-        experiment, rng, held = self.experiment, self.goal.rng, len(self.drive) // 2
-        white, centre, to_drives, log_volume = self._whiten(held, log_density is not None)
-        model = fit_mixture(white[held:], rng)
-        parts = [
-            Drives.gaussian(share, centre + to_drives @ mean, to_drives @ factor)
-            for share, mean, factor in zip(model.shares, model.means, model.factors, strict=True)
-        ]
-        proposals = proposals_for(experiment, parts)
-        rejection = self._two_sample_score(parts, min(held, _COMPARED))
-        parts = [part.blurred(experiment.noise) for part in parts]
-        belonging, log_model = model.posterior(white[:held])
-        misfit = None
+        held, (neurons, inputs) = self.held, self._encoder.matrix.shape
+        for of_inputs in [True, False] if whole or neurons < inputs <= _MOST_INPUTS else [False]:
+            values = self._x if of_inputs else self.drive
+            white, centre, back = _whitened(values, held, -np.inf if whole else 1e-13)
+            log_volume = float(np.linalg.slogdet(back)[1]) if whole else 0.0
+            if of_inputs:
+                centre, back = self._encoder.drive(centre), self._encoder.matrix @ back
+            seen = white[held:] if whole else self._blurred(white[held:], back)
+            model, rows = fit_model(seen, self.goal.rng)
+            if whole or model.has_sources:
+                break
+        parts = model.moved(centre, back).parts
+        return _Fit(model, white, parts, log_volume, model.parameters / (2 * rows))
+
+    def _blurred(self, white: Array, to_drives: Array) -> Array:
+        """Hide detail that no response shows. A fit would chase it, and particles would miss it."""
+        slopes = self._controls.steepest[:, None] * to_drives
+        root = np.linalg.qr(np.vstack([slopes, np.eye(white.shape[1]) / _COARSEST]), "r")
+        return white + _BLUR * self.goal.rng.standard_normal(white.shape) @ np.linalg.inv(root).T
+
+    def by_model(
+        self, fit: _Fit, log_density: Callable[[Array], Array] | None, evaluations: float
+    ) -> tuple[Bound, Bound, Bound | None]:
+        """Take p(n) from the fitted density q, for samples that it has not seen.
+
+        Returns a low and a high estimate. They overstate the information by at most the last value,
+        KL(p(x) ‖ q(x)), which is given where the density is known, or in up to two dimensions.
+        """
+        experiment, held = self.experiment, self.held
+        proposals = proposals_for(experiment, fit.parts)
+        parts = [part.blurred(experiment.noise) for part in fit.parts]
+        log_model, divergence = fit.model.posterior(fit.white[:held])[1], None
         if log_density:
-            misfit = Bound(*mean_and_margin(log_density(self._x[:held]) + log_volume - log_model))
-        elif white.shape[1] <= 2:
-            misfit = _misfit(white, log_model)
+            logs = log_density(self._x[:held]) + fit.log_volume
+            divergence = Bound(*mean_and_margin(logs - log_model))
+        elif fit.white.shape[1] <= 2:
+            divergence = _divergence(fit.white, log_model)
 
         rows, trials = self._present(self._wanted(parts, evaluations), held)
-        origin = (belonging[rows].cumsum(axis=1)[:, :-1] < rng.random((len(rows), 1))).sum(axis=1)
-        cause = (
-            Draws(trials.drive, origin, trials.drive[:, :0], log_model[rows]) if misfit else None
-        )
+        cause = fit.model.causes(fit.white[rows], trials.drive, self.goal.rng)
         given_low, given_high = experiment.given_stimulus(trials, _PARTICLES)
         low, high = experiment.marginal(parts, proposals, trials, cause, _PARTICLES)
         nearby = plain_evidence(self._encoder, experiment.blur(self.drive), trials, rows)[0]
         blends = [blend(low, nearby, w) for w in (1e-4, 0.3, 0.9)]
         average = self._averager(rows, trials, log_model)
         upper = average(given_high - max(blends, key=np.mean))
-        if misfit is None:
-            return None, upper, rejection
-        lower = average(blend(given_low - high, 0))
-        lower = Bound(lower.mean - misfit.mean, float(np.hypot(lower.margin, misfit.margin)))
-        return lower, upper, rejection
-
-    def _two_sample_score(self, parts: list[Drives], count: int) -> float:
-        """Return how well, from 0 to 1, a response's nearest neighbour tells samples from model."""
-        experiment, rng = self.experiment, self.goal.rng
-        drive = experiment.blur(np.vstack([self.drive[:count], draw(parts, count, rng).drive]))
-        at = self._encoder.noise.whiten(self._encoder.clipped_rate(drive))
-        at += rng.standard_normal(at.shape) - np.median(at, axis=0)
-        closeness = at @ at.T - np.vecdot(at, at) / 2
-        np.fill_diagonal(closeness, -np.inf)
-        alike = np.mean((closeness.argmax(axis=1) < count) == (np.arange(2 * count) < count))
-        # By chance, half are alike, to within 1.5 / √count (four deviations). At 3/4 it is sure.
-        return float(np.clip(4 * (alike - 0.5 - 1.5 / np.sqrt(count)), 0, 1))
-
-    def _whiten(self, held: int, whole: bool) -> tuple[Array, Array, Array, float]:
-        """Return white coordinates of the drives (or the `whole` stimulus), and the way back.
-
-        The way back is the drives' centre and a matrix; the last value is the log of its volume.
-        """
-        values = self._x if whole else self.drive
-        centre = values[held:].mean(axis=0)
-        centred = values - centre
-        # Rounding alone varies a constant drive, and must not count as a dimension.
-        centred[:, np.ptp(values[held:], axis=0) == 0] = 0
-        covariance = centred[held:].T @ centred[held:] / (len(values) - held)
-        forward, back, _ = whiten(covariance, -np.inf if whole else 1e-13)
-        if not whole:
-            return centred @ forward, centre, back, 0.0
-        volume = float(np.linalg.slogdet(back)[1])
-        return centred @ forward, self._encoder.drive(centre), self._encoder.matrix @ back, volume
+        return average(blend(given_low - high, 0)), upper, divergence
 
 
-def _misfit(white: Array, log_model: Array) -> Bound | None:
+def _whitened(values: Array, held: int, floor: float) -> tuple[Array, Array, Array]:
+    """Return coordinates in which all but the first `held` rows are white, and the way back."""
+    centre = values[held:].mean(axis=0)
+    centred = values - centre
+    # Rounding alone varies a constant drive, and must not count as a dimension.
+    centred[:, np.ptp(values[held:], axis=0) == 0] = 0
+    forward, back, _ = whiten(centred[held:].T @ centred[held:] / (len(values) - held), floor)
+    return centred @ forward, centre, back
+
+
+def _divergence(white: Array, log_model: Array) -> Bound | None:
     """Estimate KL(p ‖ q) from nearest neighbours, or return None if p seems to have no density."""
     if len(white) < _FEWEST_FOR_MISFIT or not white.shape[1]:
         return None

@@ -185,7 +185,8 @@ class Controls:
     """Cheap quantities that rise and fall with a trial's information.
 
     Their means over many more trials correct the mean information over a few. Any quantity is
-    valid, so the scales chosen here affect only how much the error shrinks.
+    valid, so the scales chosen here affect only how much the error shrinks. `steepest` is each
+    neuron's greatest slope, in noise deviations for a unit of drive.
     """
 
     def __init__(self, experiment: Experiment, drive: Array) -> None:
@@ -195,8 +196,9 @@ class Controls:
         self._step = 0.1 * np.subtract(*np.percentile(noisy, [75, 25], axis=0))
         self._to_normal = np.linalg.pinv(experiment.noise).T
         # Linear neurons with the typical slope, whose information is a difference of squares.
-        rise = np.abs(self._rise(noisy, self._encoder.clipped_rate(noisy))).mean(axis=0)
-        self._gain = rise / np.where(self._step > 0, self._step, np.inf)
+        rise = np.abs(self._rise(noisy, self._encoder.clipped_rate(noisy)))
+        slopes = rise / np.where(self._step > 0, self._step, np.inf)
+        self._gain, self.steepest = slopes.mean(axis=0), slopes.max(axis=0)
         spreads = (noisy - self._centre) / np.sqrt(len(noisy)), experiment.noise.T
         self._whiteners = [_whitener(spread * self._gain) for spread in spreads]
 
