@@ -47,7 +47,8 @@ def reread(
     """Return `found`, or a better estimate if the samples were read in a way that they belie."""
     if not stimulus.as_samples:
         return found
-    reduced, seen, _ = reduce(encoder, stimulus) or Reduction(encoder, stimulus)
+    smaller = stimulus.dimension > 1 and reduce(encoder, stimulus)
+    reduced, seen, _ = smaller or Reduction(encoder, stimulus)
     samples: Samples = seen.as_samples
     if samples.discrete is not None:
         return found

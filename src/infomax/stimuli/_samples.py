@@ -92,7 +92,8 @@ class Samples(Stimulus):
     @cached_property
     def steps(self) -> Array | None:
         """The spacing in each input of an even grid that the samples lie on, if there is one."""
-        steps = list(takewhile(bool, map(_step, self.values.T)))
+        columns = [self._tally[0]] if self.dimension == 1 else map(np.unique, self.values.T)
+        steps = list(takewhile(bool, map(_step, columns)))
         return np.array(steps) if len(steps) == self.dimension else None
 
     def rounded(self, step: float) -> Discrete:
@@ -223,9 +224,8 @@ class Samples(Stimulus):
         return self.empirical.ppf(q)
 
 
-def _step(column: Array) -> float | None:
-    """Return the spacing of an even grid that holds these values, if there is one."""
-    values = np.unique(column)
+def _step(values: Array) -> float | None:
+    """Return the spacing of an even grid that holds these sorted, distinct values, if any."""
     finest = (values[-1] - values[0]) / _MOST_STEPS
     # Sums that should be equal may differ by rounding.
     values = values[np.diff(values, prepend=-np.inf) > _OFF_GRID * finest]
