@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 
 import numpy as np
@@ -20,7 +21,7 @@ def recording():
     mixing = rng.normal(size=(8, 8)) * np.array([1e-5] * 6 + [1e-13] * 2)[:, None]
     info = mne.create_info([*EEG, "M1", "M2", "EOG"], 100, ["eeg"] * 6 + ["mag"] * 2 + ["eog"])
     raw = mne.io.RawArray(np.vstack([mixing @ sources, 1e-4 * sources[0]]), info)
-    raw.set_montage("standard_1020")
+    raw.set_montage("spherical_1020")
     return raw, sources
 
 
@@ -161,9 +162,12 @@ def test_plain_mne_reads_the_saved_fit(recording, tmp_path, monkeypatch, method,
     fit = ICA(method=method, fit_params=options, max_iter=400, random_state=97).fit(raw)
     fit.save(tmp_path / "fit-ica.fif")
     read = mne.preprocessing.read_ica(tmp_path / "fit-ica.fif")
-    assert read.fit_params == fit.fit_params and read.fit_params["tuning"] == tuning
-    assert read.method == method
+    assert (fit.method, fit.fit_params["tuning"]) == (method, tuning)
+    assert read.method == method.replace("learned", "infomax")
     assert np.allclose(read.get_sources(raw).get_data(), fit.get_sources(raw).get_data())
+    monkeypatch.undo()
+    if method != "picard" or importlib.util.find_spec("picard"):
+        assert type(read) is mne.preprocessing.ICA and read.fit(raw, decim=10).n_components_ == 8
 
 
 def test_mnes_plots_work(recording):

@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
+import infomax as im
 from infomax.sklearn import InfomaxICA
 
 
@@ -41,3 +43,24 @@ def test_too_many_components_only_warn_as_in_fastica():
     x = np.random.default_rng(0).laplace(size=(2000, 3))
     with pytest.warns(UserWarning, match="3 were fitted"):
         assert InfomaxICA(5).fit(x).components_.shape == (3, 3)
+
+
+@pytest.mark.parametrize("whiten", ["unit-variance", "arbitrary-variance"])
+def test_it_takes_the_arguments_of_fastica(x, whiten):
+    theirs = FastICA(whiten=whiten, fun="exp", algorithm="deflation", random_state=0)
+    ours = InfomaxICA(**theirs.get_params())
+    assert ours.fit_transform(x).std(axis=0) == pytest.approx(theirs.fit_transform(x).std(axis=0))
+    assert ours.inverse_transform(ours.transform(x, copy=False), copy=False) == pytest.approx(x)
+
+
+def test_a_column_of_mixing_that_is_set_to_zero_removes_its_source(x):
+    model = InfomaxICA().fit(x)
+    model.mixing_[:, 0] = 0
+    assert model.inverse_transform(model.transform(x)) == pytest.approx(model.result_.remove(x, 0))
+
+
+@pytest.mark.parametrize("category", [ConvergenceWarning, im.ConvergenceWarning])
+def test_stopping_short_warns_as_either_library_does(x, category):
+    with pytest.warns(category) as caught:
+        InfomaxICA(max_iter=1, tol=1e-9).fit(x)
+    assert len(caught) == 1

@@ -1,21 +1,20 @@
 """A drop-in for `mne.preprocessing.ICA`: `from infomax.mne import ICA`."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
+from mne.preprocessing import ICA as _PlainICA
 
 from ._core.checks import Array, check_finite, choice
-from ._core.errors import InputError, require
+from ._core.errors import InputError
 from ._ica import Unmixing, find_smears, ica_as_peers, screen
-
-require("mne", "infomax.mne")
-
-from mne.preprocessing import ICA as _PlainICA  # noqa: E402
 
 __all__ = ["ICA"]
 
 _SOLVER_OPTIONS = ("tuning", "tol", "max_iter", "device", "progress")
 _OWN_METHODS = ("learned", "extended", "logistic")
+_JSON = (bool, int, float, str, list, dict, type(None))
 _METHODS = (*_OWN_METHODS, "fastica", "infomax", "picard", "jamica")
 
 
@@ -29,13 +28,21 @@ def _nearest_tuning(method: str, options: dict[str, Any]) -> str:
     return {"fastica": "extended", "jamica": "learned"}.get(method, method)
 
 
-def _storable(value: Any) -> Any:
-    """Return `value` as something that MNE's file format, which is JSON, can hold."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if value is None or isinstance(value, bool | int | float | list | dict):
-        return value
-    return getattr(value, "__name__", str(value)).replace(";", ",")
+def _for_plain_mne(method: str, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the nearest of MNE's own solvers, and the options that it takes and JSON holds."""
+    kept = {
+        key: value for key, value in options.items() if key not in ("tuning", "device", "progress")
+    }
+    if method not in ("fastica", "infomax", "picard"):
+        method, kept = "infomax", {key: kept[key] for key in kept.keys() & {"max_iter"}}
+    if method == "infomax":  # Its tolerance is another quantity, under another name.
+        kept["extended"] = options["tuning"] != "logistic"
+        kept.pop("tol", None)
+    plain = {
+        k: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for k, v in kept.items()
+    }
+    # A function cannot be saved, and Picard takes no list for the matrix that it starts from.
+    return method, {k: v for k, v in plain.items() if isinstance(v, _JSON) and k != "w_init"}
 
 
 class ICA(_PlainICA):
@@ -45,7 +52,7 @@ class ICA(_PlainICA):
         n_components: A number, a share of the variance, or None for the rank of the data.
         method: "learned", "extended" or "logistic". MNE's own names select the nearest of those.
         fit_params: `tuning`, `tol`, `device` and `progress` go to `infomax.ica`. Options of
-            MNE's solvers are kept and saved, and only `extended` and `ortho` have an effect.
+            MNE's solvers are kept, and only `extended` and `ortho` have an effect.
         max_iter: The most steps, or "auto".
         **options: `noise_cov`, `random_state` and MNE's other arguments.
 
@@ -68,7 +75,7 @@ class ICA(_PlainICA):
     ) -> None:
         super().__init__(n_components, method="infomax", max_iter=max_iter, **options)
         self.method = choice(method, "method", _METHODS)
-        self.fit_params = {key: _storable(value) for key, value in (fit_params or {}).items()}
+        self.fit_params = dict(fit_params or {})
         if method in _OWN_METHODS:
             for key in self.fit_params:
                 choice(key, "fit_params entry", _SOLVER_OPTIONS)
@@ -108,7 +115,8 @@ class ICA(_PlainICA):
             seconds = 3.3 / min(highpass or lowpass / 4, 2)  # The length of MNE's default filter.
             bad = find_smears(data.T, max(int(rate / lowpass / 2), 1), int(seconds * rate))
         # A glitch must not set the weight of its type of channel either.
-        good = ~screen(data.T, bad, progress=False).left_out
+        wide = len(data) >= data.shape[1]  # Then only its principal components can be screened.
+        good = ~(bad if wide else screen(data.T, bad, progress=False).left_out)
         self._compute_pre_whitener(data[:, good])
         x = self._pre_whiten(data).T
         options = {key: self.fit_params[key] for key in _SOLVER_OPTIONS if key in self.fit_params}
@@ -139,6 +147,13 @@ class ICA(_PlainICA):
         self.screening_, self.crosstalk_ = fit.screening, fit.reliability.crosstalk
         self._update_ica_names()
         self.current_fit = fit_type
+
+    def save(self, fname: Any, **options: Any) -> Self:
+        """Save the fit under the name of MNE's nearest solver, so that plain MNE can refit it."""
+        plain = copy.copy(self)
+        plain.method, plain.fit_params = _for_plain_mne(self.method, self.fit_params)
+        _PlainICA.save(plain, fname, **options)
+        return self
 
     def to_unmixing(self) -> Unmixing:
         """Return the fit in the recording's own units, for `im.save`, `im.plot` or EEGLAB."""

@@ -138,19 +138,21 @@ def test_a_cluster_reads_the_file_and_gives_the_same_fit(run):
     assert far["objective"] == pytest.approx(run("ica", "a.edf", *options)["objective"], abs=1e-6)
 
 
-def test_edf_and_npy_need_no_optional_package(tmp_path):
+def test_the_core_needs_no_extra_and_tables_need_no_mne(tmp_path):
     write_edf(tmp_path / "a.edf")
     np.save(tmp_path / "a.npy", X)
+    im.io.write_table(tmp_path / "a.csv", {"x": X[:50, 0]})
     script = (
         "import sys; from infomax.cli import main\n"
-        "sys.modules.update(dict.fromkeys(['mne', 'pandas', 'soundfile', 'h5py', 'distributed']))\n"
-        "assert main(['ica', 'a.edf', '--out', 'fit']) == main(['ica', 'a.npy']) == 0\n"
-        "clean = ['clean', 'fit', 'a.edf', '--remove', '0', '--out', 'new']\n"
-        "assert main([*clean, '--format', 'edf']) == 0 and main(clean) == 2"
+        "sys.modules.update(dict.fromkeys(['edfio', 'pybv', 'soundfile', 'sklearn', 'dask']))\n"
+        "assert main(['ica', 'a.npy']) == 0 and 'pandas' not in sys.modules\n"
+        "assert main(['info', 'a.csv', '--noise', '9']) == 0 and 'mne' not in sys.modules\n"
+        "assert main(['ica', 'a.edf', '--out', 'fit']) == 0\n"
+        "clean = ['clean', 'fit', 'a.edf', '--remove', '0', '--out', 'new', '--format']\n"
+        "assert not any(main([*clean, suffix]) for suffix in ['edf', 'fif', 'vhdr', 'set'])"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
-    assert b"pip install mne" in done.stderr
 
 
 def test_bad_input_gets_one_line_and_overwrites_nothing(run, fitted):
@@ -170,13 +172,14 @@ def test_bad_input_gets_one_line_and_overwrites_nothing(run, fitted):
         ([*clean, "blink", "--out", "new"], "--remove needs numbers"),
         ([*clean, 0, "--out", "few.edf"], "--force"),
         ([*clean, 0, "--out", "a.edf", "--force"], "never overwritten"),
-        ([*clean, 0, "--out", "new.xlsx"], "Unknown format"),
+        ([*clean, 0, "--out", "new.xlsx"], "Cannot write a .xlsx"),
         (["clean", "a.edf", fitted, "--remove", 0, "--out", "new"], "no saved fit"),
         (["clean", fitted, "few.edf", "--remove", 0, "--out", "new"], "no column or channel"),
     ]:
         assert message in run(*words, fails=True)
 
 
+@pytest.mark.filterwarnings("ignore:.* leaves behind the notes on transducers")
 def test_a_real_recording_loses_its_blinks_and_nothing_else(run, data):
     path = data / "eeg-motor" / "S001R03.edf"
     fit = run("ica", path, "--out", "fit")

@@ -1,3 +1,8 @@
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
 import mne
 import numpy as np
 import pytest
@@ -49,3 +54,45 @@ def test_files_without_ica_are_refused(tmp_path):
     for name, cause in [("plain.mat", "no icaweights"), ("text.mat", "Cannot read")]:
         with pytest.raises(im.InputError, match=cause):
             im.io.read_eeglab(tmp_path / name)
+
+
+# As in EEGLAB, sources are worked out only if there are none, and removal rebuilds from the rest.
+CHECKSET = """function EEG = eeg_checkset(EEG)
+  if isempty(EEG.icaact)
+    EEG.icaact = EEG.icaweights * EEG.icasphere * EEG.data(EEG.icachansind, :);
+  end
+end
+"""
+REMOVE = """EEG.data(EEG.icachansind, :) = EEG.icawinv(:, 2:end) * EEG.icaact(2:end, :);
+save('-v7', 'cleaned.mat', '-struct', 'EEG');
+"""
+
+
+def octave(script, folder):
+    if not shutil.which("octave-cli"):
+        pytest.skip("Octave is absent")
+    (folder / "script.m").write_text(script)
+    subprocess.run(["octave-cli", "--no-init-file", "script.m"], cwd=folder, check=True)
+
+
+def test_the_manuals_snippet_replaces_an_earlier_ica(volts, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text(encoding="utf-8")
+    fit = im.ica(volts, channels=NAMES)
+    im.io.write_eeglab(fit, tmp_path / "ica.mat", unit="V")
+    labels = np.rec.fromarrays([np.array(NAMES[::-1], object)], names="labels")
+    earlier = {"data": 1e6 * volts.T[::-1], "icaact": 1e6 * volts.T, "chanlocs": labels}
+    savemat(tmp_path / "run.mat", earlier)
+    (tmp_path / "eeg_checkset.m").write_text(CHECKSET)
+    snippet = re.search("```matlab\n(.*?)```", manual, re.S)[1]
+    octave(f"EEG = load('run.mat');\n{snippet}{REMOVE}", tmp_path)
+    cleaned = loadmat(tmp_path / "cleaned.mat")["data"][::-1].T
+    assert np.diff(cleaned, axis=0) == pytest.approx(1e6 * np.diff(fit.remove(volts, 0), axis=0))
+
+
+def test_octave_finds_its_own_classes_in_a_patched_file(tmp_path):
+    others = "s.on = true; s.n = int8([1 2]); c = {'', {1}}; m = sparse([1 0]);"
+    octave(f"{others} s.x = single(rand(50, 2)); save('-v7', 'x.mat')", tmp_path)
+    data = im.io.read(tmp_path / "x.mat", variable="s.x")
+    im.io.write(tmp_path / "y.mat", -data.values, like=data)
+    checks = "assert(b, a); assert(class(b.s.x), 'single'); assert(islogical(b.s.on))"
+    octave(f"a = load('x.mat'); b = load('y.mat'); a.s.x = -a.s.x; {checks}", tmp_path)

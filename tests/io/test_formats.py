@@ -1,15 +1,14 @@
-"""Arrays, sound, pictures and recordings, against files that their own libraries write and read."""
+"""Arrays, sound and pictures, against files that their own libraries write and read."""
 
 import pickle
 
-import edfio
 import h5py
-import mne
 import numpy as np
 import pytest
 import soundfile
 import zarr
 from PIL import Image
+from pymatreader import read_mat
 from scipy import io
 
 import infomax as im
@@ -40,6 +39,7 @@ SAVERS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:y.* leaves behind the other variables")
 @pytest.mark.parametrize("name", SAVERS)
 @pytest.mark.parametrize("transpose", [False, True])
 def test_arrays(tmp_path, name, transpose):
@@ -49,7 +49,7 @@ def test_arrays(tmp_path, name, transpose):
     assert data.skipped == {"0": "time"}
     np.testing.assert_array_equal(data.values[100:200], X[100:200])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(data.values)), X)
-    for new in ("y.npy", "y.npz", "y.mat"):
+    for new in dict.fromkeys(["y.npy", "y.npz", "y.mat", f"y{data.path.suffix}"]):
         im.io.write(tmp_path / new, 2 * X, like=data)
         again = im.io.read(tmp_path / new, transpose=transpose, signals_only=False)
         np.testing.assert_array_equal(again.values, timed * [1, 2, 2, 2])
@@ -89,58 +89,67 @@ def test_pictures_are_grey_from_0_to_1(tmp_path, mode):
     np.testing.assert_allclose(im.io.read(tmp_path / "x.png").values, grey / 255, atol=1e-9)
 
 
-@pytest.fixture
-def raw():
-    trigger = np.zeros(len(X))
-    trigger[[10, 700]] = 5, 255
-    info = mne.create_info(["Fp1", "Cz", "ECG", "Status"], 100, ["eeg", "eeg", "ecg", "stim"])
-    raw = mne.io.RawArray(np.vstack([X.T * 1e-3, trigger]), info, first_samp=300, verbose="error")
-    raw.set_meas_date(1_700_000_000)
-    return raw.set_annotations(mne.Annotations([1, 4], [0.5, 1], ["go", "BAD_move"]))
+@pytest.mark.parametrize("white", [255, 1023, 65535])
+def test_the_white_of_a_pgm_is_1(tmp_path, white):
+    pixels = np.array([0, white], ">u2" if white > 255 else "u1")
+    (tmp_path / "x.pgm").write_bytes(b"P5 2 1 %d\n" % white + pixels.tobytes())
+    assert im.io.read(tmp_path / "x.pgm").values.tolist() == [[0, 1]]
 
 
-FORMATS = [".fif", ".edf", ".bdf", ".vhdr", ".set"]
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_matlab_file_keeps_every_other_byte(tmp_path, compress):
+    others = {
+        "flags": np.array([True, False]),
+        "n": np.int8(3),
+        "cells": np.array(["a", 1], object),
+    }
+    run = {"before": np.array([True]), "x": X.astype("f4"), "after": "µV"}
+    io.savemat(tmp_path / "x.mat", {"run": run, **others}, do_compression=compress)
+    io.savemat(tmp_path / "others.mat", others, do_compression=compress)
+    data = im.io.read(tmp_path / "x.mat")
+    im.io.write(tmp_path / "y.mat", -X, like=data)
+    assert (tmp_path / "y.mat").read_bytes().endswith((tmp_path / "others.mat").read_bytes()[128:])
+    new = io.loadmat(tmp_path / "y.mat", mat_dtype=True)["run"][0, 0]
+    assert (new["before"].dtype, new["x"].dtype, new["after"]) == (bool, "f4", "µV")
+    np.testing.assert_array_equal(new["x"], -X.astype("f4"))
 
 
-@pytest.mark.filterwarnings("ignore:Encountered unsupported non-voltage units")
-@pytest.mark.parametrize("first", FORMATS)
-@pytest.mark.parametrize("second", [".fif", ".edf", ".vhdr"])
-def test_recordings_keep_everything_else_through_two_formats(tmp_path, raw, first, second):
-    raw.save(tmp_path / "0_raw.fif", verbose="error")
-    data = im.io.read(tmp_path / "0_raw.fif")
-    assert data.skipped == {"ECG": "ECG channel", "Status": "trigger"}
-    im.io.write(tmp_path / f"1{first}", data.values, like=data)
-    data = im.io.read(tmp_path / f"1{first}")
-    assert (data.names, data.units, data.sfreq) == (("Fp1", "Cz"), ("µV", "µV"), 100)
-    np.testing.assert_array_equal(data.source.bad, [[400, 500]])
-    np.testing.assert_allclose(data.values, 1e3 * X[:, :2], atol=0.02)
-
-    im.io.write(tmp_path / f"2{second}", 3 * data.values, like=data)
-    new = mne.io.read_raw(tmp_path / f"2{second}", verbose="error")
-    assert new.ch_names == raw.ch_names
-    np.testing.assert_allclose(new.get_data()[:3], 1e-3 * (X * [3, 3, 1]).T, atol=1e-7)
-    np.testing.assert_allclose(new.annotations.onset - new.first_time, [1, 4])
-    assert [text.split("/")[-1] for text in new.annotations.description] == ["go", "BAD_move"]
-    trigger = new.get_data("Status")[0]
-    np.testing.assert_allclose(trigger, raw.get_data("Status")[0], atol=1e-3)
+def test_other_members_and_the_arrays_own_form_are_kept(tmp_path):
+    table = np.rec.fromarrays([np.arange(len(X)), *X.T], names="trial,a,b,c")
+    np.savez_compressed(tmp_path / "x.npz", table=table, notes=np.array([{"a": 1}], object))
+    im.io.write(tmp_path / "y.npz", -X, like=im.io.read(tmp_path / "x.npz"))
+    with np.load(tmp_path / "y.npz", allow_pickle=True) as new:
+        assert new["notes"].tolist() == [{"a": 1}] and new["table"].dtype == table.dtype
+        np.testing.assert_array_equal(new["table"]["b"], -X[:, 1])
+    save_new_mat(tmp_path / "x.mat", (1000 * X).astype("i2"))
+    im.io.write(tmp_path / "y.mat", 1e6 * X, like=im.io.read(tmp_path / "x.mat"))
+    new = read_mat(tmp_path / "y.mat")
+    assert new["rate"] == 100 and np.array_equal(new["x"], 1e6 * X)
 
 
-@pytest.mark.parametrize(("unit", "scale"), [("mV", 1e3), ("V", 1e6), ("uv", 1), ("", 1)])
-def test_edf_with_mixed_rates_and_units_is_written_back_to_the_bit(tmp_path, unit, scale):
-    def signal(label, values, rate=125, unit="uV"):
-        return edfio.EdfSignal(values, rate, label=label, physical_dimension=unit)
+def test_a_complex_matrix_of_matlab_is_refused(tmp_path):
+    save_new_mat(tmp_path / "x.mat", np.rec.fromarrays([X, X], names="real,imag"))
+    with pytest.raises(im.InputError, match=r"complex numbers of shape \(1250, 3\)"):
+        im.io.read(tmp_path / "x.mat")
 
-    signals = [signal("EEG Fz", X[:, 0]), signal("EEG Cz", X[:, 1], unit=unit)]
-    signals += [signal("Belt", X[::5, 2], 25), signal("Oxygen", X[:, 2], unit="%")]
-    edfio.Edf(signals).write(tmp_path / "x.edf")
-    data = im.io.read(tmp_path / "x.edf")
-    assert data.skipped == {"Belt": "sampled at 25 Hz", "Oxygen": "auxiliary channel"}
-    np.testing.assert_allclose(data.values / [1, scale], X[:, :2], atol=1e-4)
-    im.io.write(tmp_path / "y.edf", data.values, like=data)
-    assert (tmp_path / "y.edf").read_bytes() == (tmp_path / "x.edf").read_bytes()
-    im.io.write(tmp_path / "y_raw.fif", data.values, like=data)
-    old, new = (mne.io.read_raw(tmp_path / n, verbose="error") for n in ("x.edf", "y_raw.fif"))
-    np.testing.assert_allclose(new.get_data(), old.get_data(), rtol=1e-6, atol=1e-14)
+
+def test_an_archive_that_would_fill_the_memory_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("infomax.io._sheets._MOST_UNPACKED", 10**4)
+    np.savez_compressed(tmp_path / "x.npz", x=X)
+    np.savez_compressed(tmp_path / "zeros.npz", x=np.zeros((10**5, 2)))
+    assert im.io.read(tmp_path / "x.npz").values.shape == X.shape
+    for read in (im.io.read, im.load):
+        with pytest.raises(im.InputError, match="would unpack"):
+            read(tmp_path / "zeros.npz")
+
+
+def test_an_unknown_format_is_named_as_such(tmp_path):
+    (tmp_path / "x.xdf").write_bytes(b"XDF:" + bytes(range(256)))
+    with pytest.raises(im.InputError, match="in a format that infomax does not read"):
+        im.io.read(tmp_path / "x.xdf")
+
+
+FORMATS = [".fif", ".edf", ".bdf", ".vhdr", ".set", ".xlsx", ".gdf", ".sqd"]
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".mat", ".wav", ".png", ".csv", *FORMATS])

@@ -1,7 +1,10 @@
 """A table as people save it gives the same numbers as a clean one, or an error that says why."""
 
 import numpy as np
+import openpyxl
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import infomax as im
 
@@ -56,6 +59,16 @@ FORMS = {
     "label": "Fp1,Fp2,Cz,eyes\n" + rows(after=lambda n: [n // 15 % 2]),
     "sparse marker": "Fp1,Fp2,Cz,Marker\n" + rows(after=lambda n: [7] * (n == 20)),
     "text": "Fp1,Fp2,Cz,note\n" + rows(after=lambda n: ['"a, ""b"" #1\nc; d"' if n % 9 else ""]),
+    "numbered text": "image, Fp1, Fp2, Cz\n" + rows(", ", before=lambda n: [f"photo {n}"]),
+    "numbered text and tabs": "image\tFp1\tFp2\tCz\n" + rows("\t", before=lambda n: [f"a {n}"]),
+    "comments below text": "who,Fp1,Fp2,Cz\n#me,1,2,3\n"
+    + rows(before=lambda n: ["a"]).replace("\n", "\n#b,1,2,3\nSubtotal,1,2,3\n", 2),
+    "events": "Fp1,Fp2,Cz,Elements\n" + rows().replace("\n", "\n,,,/muse/elements/blink\n", 30),
+    "remarks beyond the columns": CLEAN.replace("0.0913", "0.0913,moved, twice"),
+    "names in a title": "title:a, sampling:128, labels:Fp1 Fp2 Cz, chan:3, units:emotiv\n" + rows(),
+    "names in a comment": "# Channels: Fp1, Fp2, Cz\n# Rate: 128\n" + rows(),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "other units": "Fp1,Fp2,Cz,x\nuV,uV,uV,g\n" + rows(after=lambda n: [np.sin(n)]),
     "heart": "Fp1,Fp2,Cz,ECG\n" + rows(after=lambda n: [np.sin(n)]),
 }
 
@@ -69,6 +82,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.filterwarnings("ignore:new.tsv leaves behind the rows")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_is_read_and_written_back_as_the_clean_one(read, tmp_path, form):
     data = read(FORMS[form])
@@ -87,8 +101,12 @@ def test_encodings_and_all_else_survive_writing(read, tmp_path, encoding):
     text += rows(";", comma, lambda n: [f"{n:03}"], lambda n: ["José"]).replace("\n", "\r\n")
     data = read(text, encoding=encoding)
     assert data.names[0] == "Fp1 (µV)"
-    im.io.write(tmp_path / "new.csv", data.values, like=data)
-    assert (tmp_path / "new.csv").read_bytes() == text.replace(",0;", ";").encode(encoding)
+    new = data.values.copy()
+    new[0, 0] = 7.25
+    im.io.write(tmp_path / "new.csv", new, like=data)
+    assert (tmp_path / "new.csv").read_bytes() == text.replace(comma(X[0, 0]), "7,25").encode(
+        encoding
+    )
 
 
 @pytest.mark.parametrize("header", ["", "0,1,2\n", "My recording\n"])
@@ -154,6 +172,9 @@ def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, ex
         ("stimulus,n\nabout 1.5,2\n2.5,3\n3.5,1\n", "line 2, column 'stimulus'"),
         ("x\n2.5\n3.5\nabout 1.5\n", "line 4, column 'x'"),
         ('x\n2.5\n""\n3.5\n', "line 3, column 'x', is empty"),
+        ("image,x\nphoto 0,\nphoto 1,2.5\nphoto 2,3.5\n", "line 2, column 'x', is empty"),
+        ("image,x\ncat,2.5\ndog,3.5\nowl,\n", "line 4, column 'x', is empty"),
+        ('who,x\na,1.5\n"b,2.5\nc,3.5\n"d,4.5\ne,5.5\n', "line 3 has a quote"),
         ("a,b\n", "no rows of numbers"),
         ("", "is empty"),
     ],
@@ -166,7 +187,8 @@ def test_faults_name_their_cause(read, text, message):
 def test_a_gap_in_a_lone_column_is_noted(read):
     data = read("x\n2.5\n\n3.5\n1.5\n\n")
     assert data.values[:, 0].tolist() == [2.5, 3.5, 1.5]
-    assert data.notes == ("Empty lines were skipped: 1, the first being line 3.",)
+    assert data.notes == ("Line 3, '', was skipped as a gap.",)
+    assert "Line 2" in read("x\n\n3.5\n1.5\n").notes[0]
     assert not read("x\n2.5\n3.5\n\n").notes
 
 
@@ -174,12 +196,113 @@ def test_a_fault_matters_only_in_a_column_that_is_wanted(read):
     assert read(CLEAN + "1.5,oops,2.5\n", "Fp1,Cz").values.shape == (41, 2)
 
 
+@pytest.mark.parametrize(
+    ("row", "sound"),
+    [("1.5,2.5,3.5,4.5", 2), ("1.5,2,5,3.5", 1), ("1,234.5,2.5,3.5", 0), ("1.5,2.5", 0)],
+)
+def test_a_cell_too_many_or_too_few_spoils_only_the_columns_that_it_may_shift(read, row, sound):
+    text = CLEAN + row + "\n" + rows()
+    for number, name in enumerate(NAMES):
+        if number < sound:
+            assert read(text, name).values[40, 0] == [1.5, 2.5][number]
+        else:
+            with pytest.raises(im.InputError, match="line 42"):
+                read(text, name)
+
+
+@pytest.mark.parametrize(
+    ("title", "sfreq"),
+    [
+        ("%OpenBCI Raw EXG Data\n%Sample Rate = 250.0 Hz", 250),
+        ("title:a, sampling:128, subject:b", 128),
+        ("# Sampling Rate (Hz):= 1000.00", 1000),
+        ("# fs = 2,5 kHz", 2500),
+        ("Sampling frequency,512,", 512),
+        ("# Sampling interval: 4 ms\n# samples: 40\n# firing rate: 20", None),
+    ],
+)
+def test_a_rate_that_the_header_states_is_used(read, title, sfreq):
+    assert read(f"{title}\n{CLEAN}").sfreq == sfreq
+    assert read(f"{title}\n{CLEAN}", sfreq=7).sfreq == 7
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_channels_as_rows(read, tmp_path, named):
+    def text(x):
+        lines = ([name] * named + row for name, row in zip(NAMES, x.T.tolist(), strict=True))
+        return "# run 1\n" + "".join(";".join(map(comma, line)) + "\n" for line in lines)
+
+    data = read(text(X), transpose=True)
+    assert data.names == (NAMES if named else ("0", "1", "2"))
+    np.testing.assert_array_equal(data.values, X)
+    im.io.write(tmp_path / "new.csv", X / 7 + 0.01, like=data)
+    assert (tmp_path / "new.csv").read_text() == text(X / 7 + 0.01)
+
+
+def test_a_spreadsheet_keeps_its_other_cells_and_sheets(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("run")
+    for row in [["Session 2"], [], [None, "who", *NAMES], *([None, "a", *x] for x in X.tolist())]:
+        sheet.append(row)
+    sheet["C4"].number_format, book.create_sheet("sums")["A1"] = "0.0", "=SUM(run!C:C)"
+    book.save(tmp_path / "x.xlsx")
+    data = im.io.read(tmp_path / "x.xlsx")
+    assert data.names == NAMES and np.array_equal(data.values, X)
+    im.io.write(tmp_path / "y.xlsx", X / 3, like=data)
+    new = openpyxl.load_workbook(tmp_path / "y.xlsx")
+    assert (new["run"]["A1"].value, new["run"]["C4"].number_format) == ("Session 2", "0.0")
+    assert new["sums"]["A1"].value == "=SUM(run!C:C)"
+    np.testing.assert_array_equal([row[2:] for row in new["run"].values][3:], X / 3)
+    with pytest.raises(im.InputError, match="no sheet 'other'; it has Sheet, run, sums"):
+        im.io.read(tmp_path / "x.xlsx", variable="other")
+
+
+def test_only_the_eeg_of_headsets_is_read(tmp_path):
+    rng, count = np.random.default_rng(0), 1000
+    sparse = rng.normal(size=count) * (np.arange(count) % 10 == 0)
+    held = rng.normal(size=count // 5).repeat(5)
+    others = ["Accelerometer_X", "Alpha_TP9", "Analog Channel 0", "IEOG", "EXG1"]
+    columns = {name: rng.laplace(size=count) for name in ["EXG Channel 0", "RAW_TP9", *others]}
+    im.io.write_table(
+        tmp_path / "x.csv", columns | {"a": sparse, "b": held, "c": np.arange(count) % 256}
+    )
+    assert im.io.read(tmp_path / "x.csv").names == ("EXG Channel 0", "RAW_TP9")
+
+
+@given(
+    st.sampled_from([",", ";", "\t", "|", " ", ", "]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([str, comma, german, "{:.5e}".format, '"{}"'.format]),
+    st.sampled_from(["", "photo_{}", "photo {}", '"a, {}"', "2024-03-01T10:00:{:02}"]),
+    st.lists(st.sampled_from(["", "# 1,2;3", "Resting state"]), max_size=2),
+    st.booleans(),
+)
+@settings(max_examples=300)
+def test_no_mixture_of_habits_is_misread(
+    tmp_path_factory, delimiter, ending, spell, label, top, named
+):
+    assume(
+        not ("," in delimiter and spell in (comma, german))
+        and (delimiter, label) != (" ", "photo {}")
+    )
+    path = tmp_path_factory.getbasetemp() / "habits.csv"
+    header = delimiter.join(["who"] * bool(label) + list(NAMES)) + "\n"
+    body = rows(delimiter, spell, before=lambda n: [label.format(n)] * bool(label))
+    path.write_bytes("\n".join([*top, header * named + body]).replace("\n", ending).encode())
+    data = im.io.read(path)
+    np.testing.assert_array_equal(data.values, X)
+    assert data.names == NAMES or not named
+
+
 def test_names_are_not_formulas_in_what_is_written(read, tmp_path):
     im.io.write_table(tmp_path / "new.csv", {"=A1": ["@x", "-1.5", "b,c"], "n": [-1, 2, 3]})
     assert (tmp_path / "new.csv").read_text() == "'=A1,n\n'@x,-1\n-1.5,2\n\"b,c\",3\n"
-    data = read("=cmd(),Fp2,Cz\n" + rows())
-    im.io.write(tmp_path / "new.csv", data.values, like=data)
-    assert (tmp_path / "new.csv").read_text().startswith("'=cmd(),Fp2,Cz\n")
+    assert im.io.read(tmp_path / "new.csv", "n").skipped == {"=A1": "text"}
+    data = read("+A1,Fp2,Cz\n" + rows())
+    for name, start in {"new.csv": "+A1,", "new.tsv": "'+A1\t"}.items():
+        im.io.write(tmp_path / name, -data.values, like=data)
+        assert (tmp_path / name).read_text().startswith(start)
+        assert im.io.read(tmp_path / name).names == data.names
 
 
 @pytest.mark.parametrize(

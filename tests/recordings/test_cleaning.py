@@ -101,6 +101,7 @@ def test_a_flat_channel_stays_flat_and_spoils_no_other(tmp_path):
     assert np.delete(y - (X - BLINKS), 3, axis=1).std(axis=0).max() < 0.1 * BLINKS.std(axis=0).max()
 
 
+@pytest.mark.filterwarnings("ignore:y.* leaves behind the (date|subject)")
 @pytest.mark.parametrize("suffix", ["_raw.fif", ".edf", ".bdf", ".vhdr", ".set"])
 @pytest.mark.parametrize("given", ["x.edf", "x_raw.fif"])
 def test_what_stays_uncleaned_is_annotated(tmp_path, given, suffix):
@@ -119,7 +120,9 @@ def test_what_stays_uncleaned_is_annotated(tmp_path, given, suffix):
     out = tmp_path / f"y{suffix}"
     im.io.clean(FIT, tmp_path / given, out, [0])
     assert im.io.read(out).source.bad.tolist() == [[1251, 1702]]
-    assert mne.io.read_raw(out).annotations.description[-1].endswith("BAD_uncleaned")
+    new = mne.io.read_raw(out)
+    assert new.annotations.description[-1].endswith("BAD_uncleaned")
+    assert np.isnan(new.get_data(0, reject_by_annotation="NaN")).sum() == 1702 - 1251
     if given[1:] == suffix == ".edf":
         edf = edfio.read_edf(out)
         assert edf.reserved == "EDF+C" and edf.local_patient_identification.endswith("Ann Example")

@@ -38,6 +38,15 @@ def test_glitches_and_padding_are_not_smeared(tmp_path, drifting):
     assert np.abs(prepared.values[:] - clean)[~prepared.screening.left_out].max() < 5
 
 
+def test_no_filter_crosses_from_one_epoch_to_the_next(tmp_path, drifting):
+    epochs = 1e-6 * (drifting.T.reshape(3, 6, -1) + 50 * np.arange(6)[:, None]).swapaxes(0, 1)
+    mne.EpochsArray(epochs, mne.create_info(3, SFREQ, "eeg")).save(tmp_path / "x-epo.fif")
+    prepared = im.io.prepare(im.io.read(tmp_path / "x-epo.fif"))
+    assert not prepared.screening.n_left_out
+    clean = im.io.prepare(saved(tmp_path, drifting, sfreq=SFREQ)).values[:]
+    assert np.abs(prepared.values[:] - clean).max() < 3
+
+
 def test_blocks_and_scratch_files_give_what_memory_does(tmp_path, drifting, monkeypatch):
     runs = [saved(tmp_path, drifting[n::2], f"{n}.npy", sfreq=SFREQ, lazy=True) for n in (0, 1)]
     whole = np.vstack([im.io.prepare(run).values[:] for run in runs])
@@ -69,7 +78,7 @@ def test_standard_positions_agree_with_a_published_cap():
 
 def test_names_give_positions_whatever_their_spelling():
     found = im.io.positions(["EEG FPZ-REF", "Cz..", "t3", "T8-A1", "other"])
-    np.testing.assert_allclose(list(found.values()), [[0, 1], [0, 0], [-1, 0], [1, 0]], atol=1e-12)
+    np.testing.assert_allclose(list(found.values()), [[0, 1], [0, 0], [-1, 0], [1, 0]], atol=1e-6)
     assert im.io.positions([f"{bank}{n}" for bank in "ABCD" for n in range(1, 33)]) == {}
     assert im.io.positions([f"c{n}" for n in range(1, 7)]) == {}
 

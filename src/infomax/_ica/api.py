@@ -3,6 +3,7 @@
 import numbers
 import os
 from contextlib import nullcontext
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,13 @@ from .screening import Screening, screen_rows
 from .sensor_noise import allow_for_noise
 from .solver import solve, solve_pinned
 from .whitening import Whitening, signs_of, whitening_for
+from .wide import Projection
 
 _FEWEST_PER_WEIGHT = 4
 """Samples, below which a fit warns. A two-minute run of 64-channel EEG has 5, and is usable."""
+_FEWEST_PER_COMPONENT = 4
+"""Samples, below which data with more channels than samples are taken to be transposed."""
+_UNCONVERGED = ContextVar("unconverged", default=ConvergenceWarning)
 _CHECKPOINT_VERSION = "infomax ica checkpoint 1"
 _SAME_WHITENING = 1e-4
 """Another route or machine changes the whitening by less, and other samples by more."""
@@ -67,7 +72,8 @@ def ica(
         x: Samples × channels: an array, a data frame, a PyTorch, CuPy or Dask array, or anything
             with `shape`, `dtype` and slices of rows, such as a memory map or an HDF5 dataset.
         n_components: How many principal dimensions to unmix, or between 0 and 1 the share of the
-            variance to keep. By default all of them: the rank of `x`.
+            variance to keep. By default all of them: the rank of `x`. With more channels than
+            samples, it must be a number, and at most a quarter of the samples.
         tuning: "learned" fits each source's density. "extended" chooses between a sub- and a
             super-Gaussian one, and "logistic" is the super-Gaussian one of classic Infomax.
         bad: More samples to leave out, which may hold NaN: a mask, their numbers, or the result
@@ -96,7 +102,7 @@ def ica(
         DataWarning: If there are fewer than 4 samples for each weight.
         ConvergenceWarning: If the fit stops before it reaches `tol`.
     """
-    rows = _recording(x)
+    rows = _recording(x, n_components)
     names = checked_names(column_names(x) if channels is None else channels, rows.n_channels)
     tuning = checks.choice(tuning, "tuning", DENSITIES)
     tol = None if tol is None else checks.positive(tol, "tol")
@@ -105,24 +111,31 @@ def ica(
     matrix = _checked_start(start, rows.n_channels, names)
     wanted = _checked_count(n_components, rows.n_channels, matrix)
     store = None if checkpoint is None else Checkpoint(checkpoint, "ica")
+    projection = None
+    if wanted and rows.n_samples <= rows.n_channels:
+        projection = Projection.of(rows, bad, int(wanted), standardise)
+        rows, bad, rounding = projection.scores, projection.bad, 0
     rows = moved(rows, device)
 
     with threads(), store or nullcontext():
         found = screen_rows(rows, bad, rounding, progress)
-        whitening = whitening_for(found, wanted, standardise)
-        _check_rank(wanted, whitening.rank)
+        whitening = inner = whitening_for(found, wanted, standardise)
+        rounding = inner.noise(found.screening.rounding)
+        _check_rank(wanted, inner.rank)
+        if projection:
+            found, whitening = projection.restored(found, inner)
         _check_problem(len(whitening.matrix), found.screening)
         initial = None if matrix is None else _whitened_start(matrix, whitening)
         if isinstance(start, str):
             initial = np.linalg.qr(generator.standard_normal((len(whitening.matrix),) * 2))[0]
-        feed = feed_for(rows, whitening, device)
+        feed = feed_for(rows, inner, device)
         solution = solve(
             feed,
             tuning,
             tol=tol,
             max_iter=max_iter,
             start=initial,
-            rounding=whitening.noise(found.screening.rounding),
+            rounding=rounding,
             progress=progress,
             resume=_resumed(store, tuning, whitening) if store else None,
             on_step=store.step if store else None,
@@ -132,7 +145,7 @@ def ica(
             if sensor_noise:
                 solution, scatter = allow_for_noise(feed, solution, scatter)
             if len(found.pulses.counts) and not solution.noise_corrected:
-                patterns = whitening.matrix @ found.pulses.patterns.T
+                patterns = inner.matrix @ found.pulses.patterns.T
                 if pinned := pinned_start(feed, solution.unmixing, patterns, found.pulses.counts):
                     solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
                     scatter = Scatter(feed, solution.weights, solution.density)
@@ -150,7 +163,7 @@ def ica(
         warn(
             f"ICA stopped short of an optimum, after {solution.n_iter} steps and with a gradient "
             f"of {solution.gradient:.2g}. Raise max_iter or tol, or go on with start=.",
-            ConvergenceWarning,
+            _UNCONVERGED.get(),
         )
     unmixing = solution.unmixing @ whitening.matrix
     weights = solution.gains[:, None] * unmixing
@@ -170,15 +183,23 @@ def ica(
         encoder=Encoder(weights, solution.curves(), noise=0, bias=-weights @ found.mean),
         screening=found.screening,
         channels=names,
+        notes=("x has more channels than samples; if not, transpose it.",) if projection else (),
         noise_corrected=solution.noise_corrected,
     )
 
 
-def ica_as_peers(x: Array, n_components: Any, **options: Any) -> Unmixing:
+def ica_as_peers(
+    x: Array,
+    n_components: Any,
+    unconverged: type[ConvergenceWarning] = ConvergenceWarning,
+    **options: Any,
+) -> Unmixing:
     """Fit as MNE and scikit-learn do: reduce by plain PCA, and only warn of too many components."""
     asked = int(n_components) if _is_whole(n_components) else 0
     wanted = _AtMost(min(asked, x.shape[1])) if asked > 0 else n_components
-    fit = ica(x, wanted, standardise=False, **options)
+    context = copy_context()
+    context.run(_UNCONVERGED.set, unconverged)
+    fit = context.run(ica, x, wanted, standardise=False, **options)
     if fit.n_components < asked:
         warn(f"n_components={asked} is above the rank, so {fit.rank} were fitted.", DataWarning)
     return fit
@@ -198,9 +219,12 @@ def screen(x: Any, bad: Any = None, *, progress: bool | None = None) -> Screenin
     return screen_rows(_recording(x), bad, None, progress).screening
 
 
-def _recording(x: Any) -> RowReader:
+def _recording(x: Any, wanted: Any = None) -> RowReader:
     rows = reader_for(x)
     n, n_channels = rows.n_samples, rows.n_channels
+    fewest = 1 if isinstance(wanted, _AtMost) else _FEWEST_PER_COMPONENT
+    if n <= n_channels and _is_whole(wanted) and wanted < n >= fewest * wanted:
+        return rows
     if n <= n_channels:
         gigabytes = 8e-9 * n_channels**2
         cost = f", whose covariance alone takes {gigabytes:,.0f} GB of memory"
@@ -208,7 +232,7 @@ def _recording(x: Any) -> RowReader:
         raise InputError(
             f"x has shape {(n, n_channels)}: too few samples for {n_channels:,} channels{size}. "
             "ICA takes samples × channels, with many more samples. If x is channels × samples, "
-            "transpose it: x.T."
+            "transpose it: x.T. If it is not, ask for a few components with n_components=."
         )
     check_fits(
         8 * 60 * n_channels**2,  # Mostly the sample for the robust statistics, and its copies.

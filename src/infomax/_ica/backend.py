@@ -1,10 +1,11 @@
 """What ICA asks of the machine: an array library, threads and memory."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -119,50 +120,118 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _ThreadPool:
-    """The process's one pool of threads, beneath which BLAS is held to a single thread."""
+class _Shared:
+    """A setting of the whole process, from the first user's entry to the last one's exit."""
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._setting, self._stack = setting, ExitStack()
         self._lock, self._users = threading.Lock(), 0
-        self.size = 1
+        self.value: Any = None
 
-    def join(self) -> None:
+    def __enter__(self) -> Any:
         with self._lock:
             if not self._users:
-                # BLAS has already read the affinity mask, OMP_NUM_THREADS and the user's limits.
-                self._limits = [library.get_num_threads() for library in _blas()]
-                self.size = min(self._limits) if self._limits else os.cpu_count() or 1
-                for library in _blas():
-                    library.set_num_threads(1)
-                self.pool = ThreadPoolExecutor(self.size)
+                self.value = self._stack.enter_context(self._setting())
             self._users += 1
+            return self.value
 
-    def leave(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self.pool.shutdown(cancel_futures=True)
-                for library, limit in zip(_blas(), self._limits, strict=True):
-                    library.set_num_threads(limit)
-                self.size = 1
+                self.value = None
+                self._stack.close()
 
 
-_THREADS = _ThreadPool()
+def _limits() -> list[int]:
+    return [library.get_num_threads() for library in _blas()]
+
+
+def _limit(limits: Iterable[int]) -> None:
+    for library, limit in zip(_blas(), limits, strict=False):
+        library.set_num_threads(limit)
+
+
+def _limit_process(limits: list[int]) -> None:
+    """Set only the limits that hold for all threads, by doing so in a thread that then ends."""
+    thread = threading.Thread(target=_limit, args=[limits])
+    thread.start()
+    thread.join()
+
+
+def _allowed_threads() -> int:
+    """Count as BLAS would, where threadpoolctl finds none, as with Apple's Accelerate."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (int(asked) if asked.isdecimal() else 0) or cores or 1
+
+
+@contextmanager
+def _pool() -> Iterator[tuple[ThreadPoolExecutor, int]]:
+    """Yield the process's one pool of threads and its size, with BLAS held to a single thread.
+
+    OpenBLAS has one limit for the process, and MKL one for each thread, so both are set.
+    """
+    limits = _limits()  # BLAS has read the affinity mask, OMP_NUM_THREADS and the user's limits.
+    size = min(limits) if limits else _allowed_threads()
+    with ExitStack() as stack:
+        if max(limits, default=1) > 1:
+            stack.callback(_limit_process, limits)
+            _limit_process([1] * len(limits))
+        pool = ThreadPoolExecutor(size, initializer=_limit, initargs=([1] * len(limits),))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield pool, size
+
+
+@contextmanager
+def _ieee_products() -> Iterator[None]:
+    """Keep PyTorch from TF32 and bfloat16, which it has one old and one new way to allow."""
+    torch = sys.modules["torch"]
+    backends: list[Any] = [
+        getattr(each, "matmul", None) for each in (torch.backends.cuda, torch.backends.mkldnn)
+    ]
+    new = {each: each.fp32_precision for each in backends if hasattr(each, "fp32_precision")}
+    old = "highest"
+    with suppress(RuntimeError):  # It refuses to say, once the new way was taken.
+        old = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(old)
+        for each, precision in new.items():
+            each.fp32_precision = precision
+
+
+_POOL, _IEEE_PRODUCTS = _Shared(_pool), _Shared(_ieee_products)
+
+
+@contextmanager
+def full_precision(array: Any) -> Iterator[None]:
+    """Keep what a program has set for its neural networks from our products with `array`."""
+    with ExitStack() as stack:
+        if compat.is_torch_array(array):
+            stack.enter_context(_IEEE_PRODUCTS)
+            stack.enter_context(sys.modules["torch"].autocast(array.device.type, enabled=False))
+        yield
 
 
 @contextmanager
 def threads() -> Iterator[int]:
     """Keep the pool across many calls of `thread_map`, and yield its size. Threads start lazily."""
-    _THREADS.join()
-    try:
-        yield _THREADS.size
-    finally:
-        _THREADS.leave()
+    with _POOL as (_, size):
+        own = _limits()
+        _limit([1] * len(own))
+        try:
+            yield size
+        finally:
+            _limit(own)
 
 
 def crowding() -> int:
     """Return how many times longer each NumPy call must be, or the threads queue for the GIL."""
-    return min(max(_THREADS.size // 2, 1), _MOST_CROWDING)
+    _, size = _POOL.value or (None, 1)
+    return min(max(size // 2, 1), _MOST_CROWDING)
 
 
 def thread_map(function: Callable[[_Item], _Value], items: Sequence[_Item]) -> list[_Value]:
@@ -170,7 +239,7 @@ def thread_map(function: Callable[[_Item], _Value], items: Sequence[_Item]) -> l
     with threads() as size:
         if min(size, len(items)) < 2:
             return [function(item) for item in items]
-        return list(_THREADS.pool.map(function, items))
+        return list(_POOL.value[0].map(function, items))
 
 
 def free_memory() -> int:

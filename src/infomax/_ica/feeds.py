@@ -103,7 +103,8 @@ class DeviceFeed:
 
     def sum(self, function: BlockFunction) -> Sums:
         """Return `function` of the block, fetched in one transfer."""
-        sums = function(self._block)
+        with backend.full_precision(self._block):
+            sums = function(self._block)
         flat = [self._xp.reshape(value, (-1,)) for value in sums.values()]
         ends = np.cumsum([len(value) for value in flat])
         parts = np.split(to_numpy(self._xp.concat(flat)), ends[:-1])

@@ -18,7 +18,17 @@ from .._core.checks import Array
 from .._core.devices import to_device, to_numpy
 from .._core.errors import InputError
 from . import stretches as _stretches
-from .backend import SMALL, Sums, add_up, double, is_on_cpu, like, namespace, thread_map
+from .backend import (
+    SMALL,
+    Sums,
+    add_up,
+    double,
+    full_precision,
+    is_on_cpu,
+    like,
+    namespace,
+    thread_map,
+)
 
 RowFunction: TypeAlias = Callable[[Any, int], Sums]
 """Takes consecutive rows and the number of the first. Its arrays add up, and its lists join."""
@@ -59,7 +69,8 @@ class RowReader:
         if self.is_tensor:
             # The library has threads of its own, and a GPU wants few and large kernels.
             size = _READ if is_on_cpu(self.data) else _GPU_BLOCK
-            return _fold(function, self.data, 0, max(size // self.n_channels, 1))
+            with full_precision(self.data):
+                return _fold(function, self.data, 0, max(size // self.n_channels, 1))
         length = length or samples_per_block(self.n_channels)
         span, at_once = self._spans(length)
 
@@ -295,7 +306,7 @@ def computed(tasks: list[Any]) -> Sums:
 
 
 def _fold_chunk(function: RowFunction, length: int, chunk: Array, start: int) -> Sums:
-    return _fold(function, np.asarray(chunk), start, length)
+    return _fold(function, checks.numeric(chunk, "x"), start, length)
 
 
 def _map_chunk(
@@ -307,5 +318,5 @@ def _map_chunk(
         out[first : first + len(block)] = function(block, start + first)
         return {}
 
-    _fold(write, np.asarray(chunk), 0, samples_per_block(chunk.shape[1]))
+    _fold(write, checks.numeric(chunk, "x"), 0, samples_per_block(chunk.shape[1]))
     return out

@@ -133,7 +133,7 @@ def screen_rows(rows: RowReader, bad: Any, rounding: Any, progress: bool | None 
 
 def _screen(rows: RowReader, bad: Any, rounding: Any, bar: Progress) -> Screened:
     n, n_channels = rows.n_samples, rows.n_channels
-    found = _as_screening(bad, n, n_channels)
+    found = as_screening(bad, n, n_channels)
     given = None if rounding is None else _checked_rounding(rounding, n_channels)
     _check_enough(rows, found)
     bar.update(0, "repeated values")
@@ -233,7 +233,7 @@ def _moments(skip: Array, centre: Array, scale: Array, block: Any, start: int) -
     return {"sum": to_numpy(ones @ values), "products": to_numpy(values.T @ values)}
 
 
-def _as_screening(bad: Any, n_samples: int, n_channels: int) -> Screening:
+def as_screening(bad: Any, n_samples: int, n_channels: int) -> Screening:
     """Return what the caller already knows: a mask, sample numbers or an earlier screening."""
     if isinstance(bad, Screening):
         if (shape := (bad.n_samples, len(bad.rounding))) != (n_samples, n_channels):

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from .._core.errors import DataWarning, warn
 from .._ica import Removal, Screening, Unmixing
 from ..io._api import read_matching, write
-from ..io._data import Rows
+from ..io._data import Data, Rows
+from ..io._tables import write_table
 from .preparation import mean_of, screened
 
 
@@ -25,8 +27,8 @@ def clean(
 
     The data are not filtered, each channel keeps its mean, and whatever was not fitted stays as
     it is. Where a channel is stuck, clipped or jumps, the others are cleaned without it. Faults
-    themselves cannot be cleaned. They are only shifted, so that their edges make no step, and in a
-    recording they are annotated `BAD_uncleaned`.
+    themselves cannot be cleaned. They are only shifted, so that their edges make no step, and are
+    annotated `BAD_uncleaned`, or else listed in a table beside the file, `OUT.uncleaned.csv`.
 
     Args:
         fit: The result of `ica`. If it has no channel names, the file's signals count in order.
@@ -42,10 +44,22 @@ def clean(
     names = fit.channels or [str(number) for number in range(fit.n_channels)]
     data = read_matching(path, names, lazy=True, **options)
     screening = screened(data, only_missing=True)
-    dtype = data.values.dtype if data.values.dtype == np.float32 else np.dtype(float)
-    if not len(components):
-        write(out, dataclasses.replace(Rows.of(data.values), dtype=dtype), like=data)
-        return screening
+    values, faults = data.values, screening.faults[:0]
+    if len(components):
+        removal = _removal(fit, components, data, screening)
+        dtype = values.dtype if values.dtype == np.float32 else np.dtype(float)
+        values, screening = Rows(removal, values.shape, dtype), removal.screening
+        faults = screening.faults
+    marks = [(start, stop, "BAD_uncleaned") for start, stop in faults.tolist()]
+    listing = Path(f"{out}.uncleaned.csv")
+    if write(out, Rows.of(values), like=data, annotations=marks) or not marks:
+        listing.unlink(missing_ok=True)
+    else:
+        write_table(listing, {"start": faults[:, 0], "stop": faults[:, 1]})
+    return screening
+
+
+def _removal(fit: Unmixing, components: Sequence[int], data: Data, screening: Screening) -> Removal:
     marked = [
         data.names.index(c.name)
         for c in data.source.columns
@@ -59,7 +73,4 @@ def clean(
             DataWarning,
         )
     centred = dataclasses.replace(fit, mean=mean_of(data.values, screening.kept))
-    removal = Removal(centred, components, data.values, screening, unusable)
-    marks = [(start, stop, "BAD_uncleaned") for start, stop in removal.screening.faults.tolist()]
-    write(out, Rows(removal, data.values.shape, dtype), like=data, annotations=marks)
-    return removal.screening
+    return Removal(centred, components, data.values, screening, unusable)

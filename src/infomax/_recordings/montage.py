@@ -3,28 +3,19 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from .._core.checks import Array
-from .._core.errors import InputError, require
+from .._core.errors import InputError
 from ..io._columns import plain_name
 from ..io._data import Data
 
-# The rows of the 10-5 system, 5% of the way from nasion to inion apart, with their other names.
-_ROWS = "n nfp fp afp af aff f ffc,fft fc,ft fcc,ftt c,t ccp,ttp cp,tp cpp,tpp p ppo po poo o oi i"
-_ROW_NUMBERS = {name: n for n, row in enumerate(_ROWS.split()) for name in row.split(",")}
 _ALIASES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "o9": "i1", "o10": "i2"}
 _ALIASES |= {"a1": "t9", "a2": "t10", "m1": "tp9", "m2": "tp10"}
 _FEWEST = 4  # It takes four points to fix a sphere.
-
-
-def _direction(polar: float, azimuth: float) -> Array:
-    """Return the unit vector at these angles from the vertex and from the nose."""
-    return np.array(
-        [np.sin(polar) * np.sin(azimuth), np.sin(polar) * np.cos(azimuth), np.cos(polar)]
-    )
 
 
 def _flatten(direction: Array) -> Array:
@@ -33,29 +24,12 @@ def _flatten(direction: Array) -> Array:
     return direction[:2] / (across or 1) * np.arctan2(across, direction[2]) / (np.pi / 2)
 
 
-def _standard(name: str) -> Array | None:
-    """Place a name of the 10-20, 10-10 or 10-5 system on a sphere, by that system's own rule."""
-    found = re.fullmatch(r"([a-z]+?)(?:z|([1-9]|10)(h?))", _ALIASES.get(name, name))
-    if not found or found[1] not in _ROW_NUMBERS:
-        return None
-    row, number = _ROW_NUMBERS[found[1]], int(found[2] or 0)
-    forwards = (10 - row) / 8
-    if not number:
-        return np.array([0, forwards])
-    side, steps = -1 if number % 2 else 1, (number + 1) // 2 - len(found[3]) / 2
-    if abs(forwards) >= 1:  # Fp1, O2 and the like lie on a ring round the head.
-        azimuth = side * np.pi / 10 * steps
-        return forwards * np.array([np.sign(forwards) * np.sin(azimuth), np.cos(azimuth)])
-    edge = _direction(np.pi / 2, np.pi * row / 20)
-    if steps >= 4:
-        return edge[:2] * [side, 1] * steps / 4
-    # A row is the circle through its midline point and its two ends, cut into equal steps.
-    top = _direction(forwards * np.pi / 2, 0)
-    foot = edge * [0, 1, 1]
-    height = np.linalg.norm(top - foot)
-    up, radius = (top - foot) / height, (edge[0] ** 2 + height**2) / (2 * height)
-    angle = np.arctan2(edge[0], radius - height) * steps / 4
-    return _flatten(top + radius * (np.cos(angle) - 1) * up + [side * radius * np.sin(angle), 0, 0])
+@cache
+def _standard() -> dict[str, Array]:
+    """Return the places of the 10-5 system on a sphere, which hold those of 10-20 and 10-10."""
+    places = _montage("spherical_1005")
+    places |= {alias: places[name] for alias, name in _ALIASES.items()}
+    return {name: place / places["fpz"][1] for name, place in places.items()}
 
 
 def _projected(locations: Mapping[str, Array]) -> dict[str, Array]:
@@ -68,7 +42,8 @@ def _projected(locations: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _montage(montage: str | os.PathLike[str]) -> dict[str, Array]:
-    channels = require("mne.channels", "A montage")
+    from mne import channels
+
     try:
         if Path(montage).is_file():
             found = channels.read_custom_montage(montage, verbose="error")
@@ -100,20 +75,18 @@ def positions(
                 f"{', '.join(list(known)[:4])}, ... and they are {', '.join(names[:4])}, ..."
             )
         return found
-    if isinstance(channels, Data):
-        # One map shows one kind of sensor.
-        for kind in ("eeg", "mag", "grad"):
+    if isinstance(channels, Data) and channels.source.mne is not None:
+        own = {each["ch_name"]: each["loc"][:3] for each in channels.source.mne.info["chs"]}
+        for kind in ("eeg", "mag", "grad"):  # One map shows one kind of sensor.
             same = [name for name, its in zip(names, channels.types, strict=True) if its == kind]
-            located = {
-                name: channels.source.locations[name]
-                for name in same
-                if name in channels.source.locations
-            }
+            located = {name: own[name] for name in same if np.nan_to_num(own[name]).any()}
             if len(located) >= _FEWEST:
                 return _projected(located)
-    references = r"[-:](a[12]|m[12])$"
-    places = {name: _standard(re.sub(references, "", plain_name(name))) for name in names}
-    found = {name: place for name, place in places.items() if place is not None}
+    # Without the prefix of Mind Monitor's raw signals, or a reference at the ears.
+    plain = {name: re.sub(r"^raw_|[-:][am][12]$", "", plain_name(name)) for name in names}
+    if all(name.isdigit() for name in plain.values()):  # Then MNE need not be loaded.
+        return {}
+    found = {name: _standard()[plain[name]] for name in names if plain[name] in _standard()}
     # Other schemes share a few names by chance: C3 of A1, ..., D32 is not the standard C3.
     rows = {re.sub(r"\d", "", plain_name(name)) for name in found}
     return found if len(found) >= max(_FEWEST, len(names) / 2) and len(rows) > 1 else {}

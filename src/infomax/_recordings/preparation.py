@@ -137,7 +137,7 @@ def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepa
     parts = [screened(run) for run in runs]
     offsets = np.cumsum([0, *(len(run.values) for run in runs)])
     width = len(runs[0].names)
-    kernel = _lowpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None
+    kernel = _highpass_kernel(highpass, runs[0].sfreq or 0) if highpass else None
     means = [
         np.zeros(width) if highpass else mean_of(run.values, part.kept)
         for run, part in zip(runs, parts, strict=True)
@@ -145,7 +145,7 @@ def prepare(runs: Data | Sequence[Data], highpass: float | None = None) -> Prepa
     stretches = [
         _Stretch(run.values, int(start), int(stop), int(offset), means[0] - mean)
         for run, part, mean, offset in zip(runs, parts, means, offsets, strict=False)
-        for start, stop in part.kept
+        for start, stop in _pieces(part.kept, run.source.bad[:, 0])
     ]
     values = Rows(partial(_joined_rows, stretches, kernel, means[0]), (int(offsets[-1]), width))
     return Prepared(values, _joined(parts, offsets), highpass, runs, tuple(p.kept for p in parts))
@@ -162,10 +162,9 @@ def _check_runs(runs: Sequence[Data]) -> None:
             message = f"{name} has one signal, and unmixing needs at least two."
             raise InputError(" ".join([message, *run.notes]))
         if n_samples <= n_channels:
-            fix = "pass --transpose" if run.kind == "array" else "transpose it"
             raise InputError(
                 f"{name} has too few samples: {n_samples} rows of {n_channels} channels. "
-                f"If its rows are the channels, {fix}."
+                "If its rows are the channels, pass --transpose."
             )
         if n_channels != len(runs[0].names) or run.sfreq != runs[0].sfreq:
             raise InputError(
@@ -220,18 +219,17 @@ class _Stretch:
     shift: Array | float = 0.0
 
 
-# Importing scipy.signal for `firwin` and `oaconvolve` takes half a second, which would slow
-# `infomax ica` by well over a tenth.
-def _lowpass_kernel(highpass: float, sfreq: float) -> Array:
-    """Return the complement of MNE's default high-pass, a Hamming-windowed sinc.
+def _pieces(kept: Array, cuts: Array) -> Array:
+    """Divide stretches between epochs and at gaps in time, which no filter may cross."""
+    cuts = np.unique(cuts)
+    inside = (np.searchsorted(kept.ravel(), cuts) % 2 == 1) & ~np.isin(cuts, kept)
+    return np.sort(np.concatenate([kept.ravel(), cuts[inside].repeat(2)])).reshape(-1, 2)
 
-    The width of the transition and the length of the kernel follow `mne.filter.create_filter`.
-    """
-    transition = min(max(highpass / 4, 2), highpass)
-    half = round(3.3 * sfreq / transition) // 2
-    cutoff = (highpass - transition / 2) / sfreq
-    kernel = np.sinc(2 * cutoff * np.arange(-half, half + 1)) * np.hamming(2 * half + 1)
-    return kernel / kernel.sum()
+
+def _highpass_kernel(highpass: float, sfreq: float) -> Array:
+    from mne.filter import create_filter
+
+    return create_filter(None, sfreq, highpass, None, verbose="error")
 
 
 def _highpassed(stretch: _Stretch, kernel: Array, start: int, stop: int) -> Array:
@@ -241,10 +239,8 @@ def _highpassed(stretch: _Stretch, kernel: Array, start: int, stop: int) -> Arra
     margins = (half - (start - first), half - (last - stop))
     block = np.pad(np.asarray(stretch.values[first:last], float).T, ((0, 0), margins), "symmetric")
     block -= block[:, :1].copy()  # So that a flat channel gives exactly zero.
-    size = scipy.fft.next_fast_len(block.shape[1], real=True)
-    spectrum = scipy.fft.rfft(block, size, workers=-1) * scipy.fft.rfft(kernel, size)
-    slow = scipy.fft.irfft(spectrum, size, workers=-1)[:, 2 * half : block.shape[1]]
-    return (block[:, half : block.shape[1] - half] - slow).T
+    with scipy.fft.set_workers(-1):
+        return scipy.signal.fftconvolve(block, kernel[None], "valid", axes=1).T
 
 
 def _joined_rows(

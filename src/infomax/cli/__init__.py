@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import _clean, _demo, _efficiency, _ica, _neurons
-from ._output import tell
+from ._output import Command, tell
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -20,7 +20,7 @@ for _command in (
     _ica.ica,
     _clean.clean,
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 @app.callback(invoke_without_command=True)

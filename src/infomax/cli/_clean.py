@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +11,7 @@ import infomax as im
 from ._options import Decimal, Force, Json, Sfreq, Transpose, Variable
 from ._output import RESULT, claim, labels, say, show
 
-_RECORDINGS = (".edf", ".bdf", ".fif", ".gz", ".vhdr", ".set")
-# Ogg would lose a little more at each writing.
-_DEFAULTS = {".ogg": ".wav", ".h5": ".npy", ".hdf5": ".npy", ".zarr": ".npy"}
+_COMPANIONS = {".vhdr": (".vmrk", ".eeg"), ".set": (".fdt",)}
 
 
 def _components(text: str) -> list[int]:
@@ -27,38 +25,50 @@ def _components(text: str) -> list[int]:
     return sorted(numbers)
 
 
-def _targets(files: list[Path], out: Path, wanted: str | None) -> list[Path]:
+def _own_ending(file: Path, asked: str | None, options: dict[str, Any]) -> str:
+    """Return how the name of a cleaned file ends."""
+    source = im.io.read(file, signals_only=False, lazy=True, **options).source
+    own = file.suffix.lower()
+    # Ogg would lose a little more at each writing.
+    suffix = asked or (
+        ".fif"
+        if source.kind == "recording"
+        else {".ogg": ".wav", ".xls": ".csv", ".ods": ".csv"}.get(own, own)
+    )
+    # MNE warns of any FIF file whose name does not end like this.
+    return ("-epo" if source.epoched else "_raw") * suffix.startswith(".fif") + suffix
+
+
+def _targets(
+    files: list[Path], out: Path, wanted: str | None, options: dict[str, Any]
+) -> list[Path]:
     """Return the file that each input becomes."""
     asked = wanted and f".{wanted.lower().lstrip('.')}"
-    if asked and asked not in im.io.WRITABLE:
+    if asked and asked not in (*im.io.WRITABLE, *(file.suffix.lower() for file in files)):
         raise im.InputError(f"Unknown --format {wanted}; choose from {', '.join(im.io.WRITABLE)}.")
-    if re.fullmatch(r"\.[a-z]\w*", out.suffix.lower()) and not out.is_dir():
+    if re.fullmatch(r"\.[a-z]\w*", out.suffix.lower()) and (
+        out.suffix == ".zarr" or not out.is_dir()
+    ):
         if len(files) > 1:
             raise im.InputError(f"Several files cannot all become {out}; give --out a folder.")
-        if asked and asked != out.suffix.lower():
+        if asked and not out.name.lower().endswith(asked):
             raise im.InputError(f"--out {out} is not of --format {wanted}; drop one of the two.")
         return [out]
-    targets = []
-    for file, label in zip(files, labels(files), strict=True):
-        own = file.suffix.lower()
-        suffix = asked or (".fif" if own in _RECORDINGS else _DEFAULTS.get(own, own))
-        # MNE warns of any FIF file whose name does not end like this.
-        ending = "_raw.fif" if suffix == ".fif" else suffix
-        targets.append(out / f"{label}-clean{ending}")
-    return targets
+    return [
+        out / f"{label}-clean{_own_ending(file, asked, options)}"
+        for file, label in zip(files, labels(files), strict=True)
+    ]
 
 
-def _listing(target: Path) -> Path | None:
-    """Return the table of what stays uncleaned, unless `target` holds annotations itself."""
-    annotated = target.suffix.lower() in im.io.ANNOTATED
-    return None if annotated else target.with_name(f"{target.name}.uncleaned.csv")
+def _listing(target: Path) -> Path:
+    """Return the table of what stays uncleaned, for a file that holds no annotations."""
+    return target.with_name(f"{target.name}.uncleaned.csv")
 
 
 def _written(target: Path) -> list[Path]:
-    """Return the files that writing `target` replaces."""
-    if target.suffix.lower() == ".vhdr":
-        return [target.with_suffix(suffix) for suffix in (".vhdr", ".vmrk", ".eeg")]
-    return [path for path in (target, _listing(target)) if path]
+    """Return the files that writing `target` may replace."""
+    companions = _COMPANIONS.get(target.suffix.lower(), ())
+    return [target, _listing(target), *map(target.with_suffix, companions)]
 
 
 def _load(path: Path) -> "im.Unmixing":
@@ -102,9 +112,9 @@ def clean(
 ) -> None:
     """Remove components from recordings, with a saved fit.
 
-    Channels are matched by name. Length, offsets, annotations, and the columns and channels
-    that were not fitted stay as they are. Faults that cannot be cleaned are annotated
-    BAD_uncleaned, or listed in a table beside a file that holds no annotations.
+    Channels are matched by name. In its own format, a file is copied with only the cleaned
+    samples replaced. What another format leaves behind is named. Faults that cannot be cleaned
+    are annotated BAD_uncleaned, or listed in a table beside a file that holds no annotations.
 
     \b
     Examples:
@@ -114,28 +124,26 @@ def clean(
     """
     components = _components(",".join(remove))
     unmixing = _load(fit)
-    targets = _targets(files, out, file_format)
-    claim((path for target in targets for path in _written(target)), force)
-    for target in targets:
-        if any(target.exists() and file.exists() and target.samefile(file) for file in files):
-            raise im.InputError(f"{target} is an input, which is never overwritten; change --out.")
     options = {"variable": variable, "decimal": decimal, "transpose": transpose, "sfreq": sfreq}
+    targets = _targets(files, out, file_format, options)
+    claim((path for target in targets for path in _written(target)), force)
+    if any(target.exists() and target.samefile(fit / RESULT) for target in targets if fit.is_dir()):
+        raise im.InputError(
+            f"{fit / RESULT} is an input, which is never overwritten; change --out."
+        )
     records = []
     for file, target in zip(files, targets, strict=True):
         target.parent.mkdir(parents=True, exist_ok=True)
         screening = im.io.clean(unmixing, file, target, components, **options)
         faults = screening.faults if components else screening.faults[:0]
-        if listing := _listing(target):
-            listing.unlink(missing_ok=True)
-            if len(faults):
-                im.io.write_table(listing, {"start": faults[:, 0], "stop": faults[:, 1]})
         record = {"file": file, "out": target, "removed": components}
         records.append(record | {"unchanged": screening.n_left_out, "uncleaned": faults})
         if not json:
             removed = ", ".join(map(str, components)) or "none"
             say(f"Wrote {target}; components removed: {removed}.")
             if count := int((faults[:, 1] - faults[:, 0]).sum()):
-                where = f"listed in {listing}" if listing else "annotated BAD_uncleaned"
+                listing = _listing(target)
+                where = f"listed in {listing}" if listing.exists() else "annotated BAD_uncleaned"
                 say(f"  {count:,} samples with faults stay uncleaned, and are {where}.")
     if json:
         show({"files": records}, json)

@@ -1,6 +1,7 @@
 """`infomax ica`: unmix recordings."""
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ import typer
 import infomax as im
 
 from ._options import Columns, Decimal, Force, Json, Out, Sfreq, Transpose, Variable
-from ._output import REPORT, RESULT, as_json, claim, labels, say, show, tell
+from ._output import REPORT, RESULT, ResultFolder, as_json, is_input, labels, say, show, tell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _EEGLAB = "eeglab.mat"
 _MATRICES = ("mixing.csv", "unmixing.csv")
+_OPTIONAL = re.compile(r"eeglab\.mat|sources\.(csv|npy)|source-\d+\.wav")
 _PICTURES = ("maps", "sources", "spectra", "reliability")
 _PEAK = 0.9  # Of full scale, so that a player that resamples a source does not clip it.
 
@@ -65,8 +67,8 @@ def ica(
         float | None,
         typer.Option(
             metavar="HZ",
-            help="High-pass for the fit only; 0 for none. By default 1 for recordings, and for "
-            "tables and arrays with --sfreq.",
+            help="High-pass for the fit only; 0 for none. By default 1 if the sampling rate is "
+            "known, except for sound.",
         ),
     ] = None,
     sfreq: Sfreq = None,
@@ -116,20 +118,22 @@ def ica(
     options = {"variable": variable, "decimal": decimal, "transpose": transpose, "sfreq": sfreq}
     groups = _read(files, columns, each, **options)
     names = labels(files) if len(groups) > 1 else [""]
-    folders = [out and out / name for name in names]
-    for runs, folder in zip(groups, folders, strict=True):
-        if folder:
-            claim((folder / name for name in _outputs(runs[0], sources, eeglab)), force)
+    folders: list[ResultFolder | None] = [None] * len(groups)
+    if out:
+        wanted = {
+            out / n: _outputs(out / n, runs[0], sources, eeglab)
+            for n, runs in zip(names, groups, strict=True)
+        }
+        folders = [ResultFolder.claimed(path, outputs, force) for path, outputs in wanted.items()]
     places = [im.io.positions(runs[0], montage) for runs in groups]
     records = []
     for runs, name, folder, positions in zip(groups, names, folders, places, strict=True):
         prepared = im.io.prepare(runs, highpass)
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
         state = checkpoint
         if checkpoint and name:
             state = checkpoint.with_stem(f"{checkpoint.stem}-{name}")
-        with prepared.distributed(scheduler) if scheduler else prepared.stored(folder) as samples:
+        scratch = folder.path if folder else None
+        with prepared.distributed(scheduler) if scheduler else prepared.stored(scratch) as samples:
             fit = im.ica(
                 samples,
                 int(components) if components and components.is_integer() else components,
@@ -162,11 +166,13 @@ def _source_files(run: "Data", wanted: bool | None, count: int) -> list[str]:
     return ["sources.csv" if run.kind == "table" else "sources.npy"]
 
 
-def _outputs(run: "Data", sources: bool | None, eeglab: bool) -> list[str]:
-    """Name every file that the fit of this run may write."""
-    names = [RESULT, REPORT, *_MATRICES, *(f"{name}.png" for name in _PICTURES)]
-    if eeglab:
-        names.append(_EEGLAB)
+def _outputs(folder: Path, run: "Data", sources: bool | None, eeglab: bool) -> list[str]:
+    """Name every file that the fit of this run may write, and those of a fit that it replaces."""
+    names = [*_MATRICES, *(f"{name}.png" for name in _PICTURES), *[_EEGLAB] * eeglab]
+    earlier = folder.iterdir() if (folder / _MATRICES[0]).is_file() else ()
+    names += [
+        file.name for file in earlier if _OPTIONAL.fullmatch(file.name) and not is_input(file)
+    ]
     return names + _source_files(run, sources, len(run.names))
 
 
@@ -178,7 +184,7 @@ class _Unmixed:
     prepared: "Prepared"
     positions: Mapping[str, Any]
     suggestions: list["Suggestion"]
-    folder: Path | None
+    folder: ResultFolder | None
 
     def summary(self) -> str:
         """Describe the input, the fit and the suggestions."""
@@ -206,13 +212,19 @@ class _Unmixed:
             "sfreq": runs[0].sfreq,
             "highpass": self.prepared.highpass,
             "suggestions": self.suggestions,
-            "out": self.folder,
+            "out": self.folder and self.folder.path,
         }
 
     def save(self, sources: bool | None, eeglab: bool) -> None:
         """Write the fit, its matrices, its sources, its pictures and the report."""
-        if not (folder := self.folder):
-            return
+        if self.folder:
+            with self.folder.staged() as work:
+                self._write(work, sources, eeglab)
+                title = f"Components of {', '.join(run.path.name for run in self.prepared.runs)}"
+                im.io.write_report(work / REPORT, title, self._sections(work, self.folder.path))
+            tell(f"Wrote the fit, its pictures and {self.folder.path / REPORT}")
+
+    def _write(self, folder: Path, sources: bool | None, eeglab: bool) -> None:
         fit, run = self.fit, self.prepared.runs[0]
         im.save(fit, folder / RESULT)
         headings = [f"IC{number}" for number in range(fit.n_components)]
@@ -230,9 +242,6 @@ class _Unmixed:
                 im.io.write_table(folder / files[0], dict(zip(headings, values[:].T, strict=True)))
             else:
                 im.io.write(folder / files[0], values)
-        title = f"Components of {', '.join(run.path.name for run in self.prepared.runs)}"
-        im.io.write_report(folder / REPORT, title, self._sections(folder))
-        tell(f"Wrote the fit, its pictures and {folder / REPORT}")
 
     def _figures(self) -> Iterator[tuple[str, "Figure"]]:
         fit, x, sfreq = self.fit, self.prepared.excerpt, self.prepared.runs[0].sfreq
@@ -251,7 +260,7 @@ class _Unmixed:
         im.plot.reliability(fit, ax=figure.subplots())
         yield "reliability", figure
 
-    def _sections(self, folder: Path) -> Iterator["Section"]:
+    def _sections(self, work: Path, folder: Path) -> Iterator["Section"]:
         run, x = self.prepared.runs[0], self.prepared.excerpt
         whole = len(x) == len(self.prepared.values)
         part = "" if whole else f"The pictures show the first {len(x):,} samples."
@@ -264,7 +273,7 @@ class _Unmixed:
         advice = "Suggestions are guesses: look at each component below, and name those to remove."
         yield im.io.Section("Cleaning", advice, shlex.join([*command, "--out", "cleaned"]))
         for name, figure in self._figures():
-            picture = im.io.write_picture(figure, folder / f"{name}.png")
+            picture = im.io.write_picture(figure, work / f"{name}.png")
             yield im.io.Section(name.capitalize(), picture=picture)
         pictures = im.plot.component_pictures(
             self.fit, x, sfreq=run.sfreq, positions=self.positions

@@ -35,7 +35,8 @@ Family = Annotated[
     typer.Option(metavar="KIND", help="smooth, equalizer, binary, or a curve such as logistic."),
 ]
 Variable = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The array to read from a .npz or .mat file.")
+    str | None,
+    typer.Option(metavar="NAME", help="The array or sheet to read, if there are several."),
 ]
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="A table's decimal mark, if that is ambiguous.")
@@ -54,7 +55,7 @@ Sfreq = Annotated[
     float | None, typer.Option(metavar="HZ", help="The sampling rate of a table or an array.")
 ]
 Transpose = Annotated[
-    bool, typer.Option("--transpose", help="The array is stored as channels x samples.")
+    bool, typer.Option("--transpose", help="The table or array is stored as channels x samples.")
 ]
 
 

@@ -3,10 +3,15 @@
 import dataclasses
 import json
 import math
+import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from typer.core import TyperCommand
 
 import infomax as im
 
@@ -16,6 +21,15 @@ if TYPE_CHECKING:
     Draw = Callable[[], Mapping[str, Figure]]
 
 RESULT, REPORT = "result.npz", "report.html"
+_RUNNING: ContextVar[Any] = ContextVar("context")
+
+
+class Command(TyperCommand):
+    """A command whose output is checked against its arguments, and is locked until it ends."""
+
+    def invoke(self, ctx: Any) -> Any:
+        _RUNNING.set(ctx)
+        return super().invoke(ctx)
 
 
 def plain(text: object) -> str:
@@ -56,16 +70,71 @@ def show(result: object, json_wanted: bool) -> None:
     say(json.dumps(as_json(result)) if json_wanted else result)
 
 
+def is_input(path: Path) -> bool:
+    """Say whether any argument of the running command names this file, under whatever name."""
+    given = [value for name, value in _RUNNING.get().params.items() if name != "out"]
+    words = [
+        each for value in given for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+    files = [word for word in words if isinstance(word, str | Path) and os.path.exists(word)]  # noqa: PTH110
+    return path.exists() and any(map(path.samefile, files))
+
+
 def claim(paths: Iterable[Path], force: bool) -> None:
     """Refuse, before any work is done, to write where that would lose a file or fail."""
     for path in paths:
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir():
             raise im.InputError(f"{folder} is a file, not a folder; choose another --out.")
-        if path.is_dir():
+        if is_input(path):
+            raise im.InputError(f"{path} is an input, which is never overwritten; change --out.")
+        if path.is_dir() and path.suffix != ".zarr":
             raise im.InputError(f"{path} is a folder; choose another --out.")
         if path.exists() and not force:
             raise im.InputError(f"{path} exists; pass --force to overwrite it, or change --out.")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".infomax.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise im.InputError(f"Another run is writing to {folder}; wait, or change --out.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes no open file, and there releasing deletes it.
+            Path(lock.lock_file).unlink()
+        lock.release()
+        with suppress(OSError):  # A run that failed leaves no empty folder.
+            for each in made:
+                each.rmdir()
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultFolder:
+    """A folder that one run has to itself, and whose result changes whole."""
+
+    path: Path
+    outdated: list[Path]
+
+    @classmethod
+    def claimed(cls, path: Path, names: Iterable[str], force: bool) -> "ResultFolder":
+        """Take the folder for files of these names, until the command ends."""
+        files = [path / name for name in (REPORT, RESULT, *names)]
+        claim(files, True)
+        _RUNNING.get().with_resource(_locked(path))
+        claim(files, force)
+        return cls(path, files)
+
+    def staged(self) -> AbstractContextManager[Path]:
+        """Return a scratch folder whose files replace all those of the last result."""
+        return im.io.staged(self.path, self.outdated)
 
 
 def labels(files: list[Path]) -> list[str]:
@@ -82,19 +151,14 @@ def picture(draw: Callable[..., object], *arguments: object) -> "Figure":
     return figure
 
 
-@dataclasses.dataclass(frozen=True)
 class Output:
     """Where a command with one result and a few named pictures delivers them."""
 
-    folder: Path | None
-    force: bool
-    json: bool
-    pictures: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        if self.folder:
-            names = [RESULT, REPORT, *(f"{name}.png" for name in self.pictures)]
-            claim((self.folder / name for name in names), self.force)
+    def __init__(
+        self, folder: Path | None, force: bool, json: bool, pictures: Iterable[str]
+    ) -> None:
+        names = [f"{name}.png" for name in pictures]
+        self.folder, self.json = folder and ResultFolder.claimed(folder, names, force), json
 
     def deliver(self, result: object, title: str, draw: "Draw") -> None:
         """Print the result, and write it if there is a folder."""
@@ -105,11 +169,11 @@ class Output:
         """Save the result, its pictures and a report that holds them."""
         if not self.folder:
             return
-        self.folder.mkdir(parents=True, exist_ok=True)
-        im.save(result, self.folder / RESULT)
-        sections = [im.io.Section("Result", summary=summary)]
-        for name, figure in draw().items():
-            picture = im.io.write_picture(figure, self.folder / f"{name}.png")
-            sections.append(im.io.Section(name.capitalize(), picture=picture))
-        im.io.write_report(self.folder / REPORT, title, sections)
-        tell(f"Wrote the result, its pictures and {self.folder / REPORT}")
+        with self.folder.staged() as work:
+            im.save(result, work / RESULT)
+            sections = [im.io.Section("Result", summary=summary)]
+            for name, figure in draw().items():
+                picture = im.io.write_picture(figure, work / f"{name}.png")
+                sections.append(im.io.Section(name.capitalize(), picture=picture))
+            im.io.write_report(work / REPORT, title, sections)
+        tell(f"Wrote the result, its pictures and {self.folder.path / REPORT}")

@@ -1,8 +1,8 @@
-from ._api import ANNOTATED as ANNOTATED
 from ._api import WRITABLE as WRITABLE
 from ._api import read as read
 from ._api import read_matching as read_matching
 from ._api import read_stimulus as read_stimulus
+from ._api import to_mne as to_mne
 from ._api import write as write
 from ._cleaning import Prepared as Prepared
 from ._cleaning import Suggestion as Suggestion
@@ -22,4 +22,5 @@ from ._report import write_picture as write_picture
 from ._report import write_report as write_report
 from ._saved import load as load
 from ._saved import save as save
+from ._staging import staged as staged
 from ._tables import write_table as write_table

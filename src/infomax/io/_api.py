@@ -1,7 +1,9 @@
 """`read` and `write`: choose a format by the suffix, and the columns by their names and roles."""
 
 import os
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,63 +12,66 @@ import numpy as np
 
 from .._core import checks
 from .._core.errors import DataWarning, InputError, warn
-from .._core.files import atomic
 from ._arrays import open_array, write_array
-from ._columns import listed, may_be_time, pick, plain_name, reasons, stimulus_columns
-from ._data import Data, Rows, Source
-from ._eeg import Annotation, open_edf, open_raw, rewrite_edf, write_recording
+from ._columns import listed, may_be_time, pick, plain_name, reasons, stimulus_columns, typed
+from ._data import Annotation, Change, Data, Rows, Source, suffix_of
 from ._media import open_audio, open_image, write_audio
-from ._tables import open_table, rewrite_table, write_table
+from ._sheets import SPREADSHEETS
+from ._staging import replacing
+from ._tables import NotATableError, open_table, write_table
 
-_ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".zarr")
-_OPENERS = {
-    ".edf": open_edf,
-    **dict.fromkeys((".bdf", ".fif", ".fif.gz", ".vhdr", ".set"), open_raw),
-    **dict.fromkeys((".wav", ".flac", ".ogg"), open_audio),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm"), open_image),
-}
-_INSTEAD = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
-    **dict.fromkeys((".eeg", ".vmrk"), "give the .vhdr file beside it"),
-    ".fdt": "give the .set file beside it",
-}
 _KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "table"),
     **dict.fromkeys((".npy", ".npz", ".mat"), "array"),
     **dict.fromkeys((".wav", ".flac", ".ogg"), "audio"),
-    **dict.fromkeys((".fif", ".edf", ".bdf", ".vhdr", ".set"), "recording"),
+    **dict.fromkeys((".fif", ".fif.gz", ".edf", ".bdf", ".vhdr", ".set"), "recording"),
 }
-_RATE_TOLERANCE = 1e-3  # So that a rate may be typed with four digits.
 WRITABLE = tuple(_KINDS)
-ANNOTATED = tuple(suffix for suffix, kind in _KINDS.items() if kind == "recording")
+_KINDS |= {
+    **dict.fromkeys(SPREADSHEETS, "table"),
+    **dict.fromkeys((".h5", ".hdf5", ".zarr"), "array"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm"), "image"),
+    # These start with text, or are folders. Other bytes that are no text go to MNE too.
+    **dict.fromkeys((".ahdr", ".cef", ".dap", ".dpa", ".hdr", ".lay", ".rs3"), "recording"),
+    **dict.fromkeys((".ds", ".mff", ".mefd"), "recording"),
+}
+_HEADERS = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}
+_RATE_TOLERANCE = 1e-3  # So that a rate may be typed with four digits.
+_HELD_VALUES = 1 << 24  # 134 MB. Writing goes through the values thrice, so these are held.
 
 
-def _suffix_of(path: Path) -> str:
-    """Return the suffix that names the format."""
-    return ".fif.gz" if path.name.lower().endswith(".fif.gz") else path.suffix.lower()
+def _open_kind(path: Path, variable: str | None, decimal: str | None, transpose: bool) -> Source:
+    kind = _KINDS.get(suffix_of(path), "table")
+    if kind == "array":
+        return open_array(path, variable, transpose)
+    if kind == "table":
+        with nullcontext() if suffix_of(path) in _KINDS else suppress(NotATableError):
+            return open_table(path, variable, decimal, transpose)
+    if transpose:
+        raise InputError(f"Only tables and arrays can be transposed, not {path.name}.")
+    if kind in ("audio", "image"):
+        return open_audio(path) if kind == "audio" else open_image(path)
+    from ._eeg.formats import open_recording
+
+    return open_recording(path)
 
 
-def _open_source(path: Path, variable: str | None, decimal: str | None, transpose: bool) -> Source:
-    """Open a file by its suffix. Any suffix that names no other format is read as text."""
-    suffix = _suffix_of(path)
+def _open_source(path: Path, **options: Any) -> Source:
+    """Open a file by its suffix. One that names no other format is a table, if it is text."""
+    suffix = suffix_of(path)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if path.is_dir() and suffix != ".zarr":
+    if path.is_dir() and suffix not in (".zarr", ".ds", ".mff", ".mefd"):
         raise InputError(f"{path} is a folder; give a file.")
-    if suffix in _INSTEAD:
-        raise InputError(f"Cannot read {path.name}; {_INSTEAD[suffix]}.")
-    if transpose and suffix not in _ARRAYS:
-        raise InputError(f"Only arrays ({', '.join(_ARRAYS)}) can be transposed, not {path.name}.")
+    if suffix in _HEADERS and (header := path.with_suffix(_HEADERS[suffix])).exists():
+        raise InputError(f"{path.name} is a part of {header.name}; give that file.")
     try:
-        if suffix in _ARRAYS:
-            return open_array(path, variable, transpose)
-        return _OPENERS[suffix](path) if suffix in _OPENERS else open_table(path, decimal)
+        source = _open_kind(path, **options)
     except (InputError, ModuleNotFoundError, MemoryError, PermissionError):
         raise
-    except Exception as error:  # Each format's library has its own errors for a damaged file.
-        raise InputError(
-            f"Cannot read {path.name}, which is damaged or not a {suffix} file: {error}"
-        ) from error
+    except Exception as error:  # Each format's library has its own errors.
+        raise InputError(f"Cannot read {path.name} as a {suffix} file: {error}") from error
+    return replace(source, columns=typed(source.columns))
 
 
 @dataclass
@@ -91,6 +96,8 @@ def _sampling_rate(source: Source, sfreq: float | None, file: str) -> float | No
     if sfreq is None:
         return source.sfreq
     sfreq = checks.positive(sfreq, "sfreq")
+    if source.kind == "table":  # Its title may be wrong.
+        return sfreq
     if source.sfreq and abs(sfreq / source.sfreq - 1) > _RATE_TOLERANCE:
         raise InputError(f"{file} is sampled at {source.sfreq:g} Hz, not {sfreq:g}; drop --sfreq.")
     return source.sfreq or sfreq
@@ -110,16 +117,16 @@ def read(
     """Read a table, array, sound, picture or recording as samples × columns.
 
     Args:
-        path: Text (CSV, TSV, spaces), .npy, .npz, .mat, HDF5, Zarr, WAV, FLAC, Ogg, a picture,
-            EDF, BDF, FIF, BrainVision (.vhdr) or EEGLAB (.set).
+        path: Text (CSV, TSV, spaces), .xlsx, .npy, .npz, .mat, HDF5, Zarr, WAV, FLAC, Ogg, a
+            picture, or any recording that MNE reads. Epochs are read end to end.
         columns: Names, numbers from 0 or ranges such as "2-5", as a list or separated by commas.
             These are returned in this order, whatever they look like.
         signals_only: Without `columns`, leave out time, index, label and trigger columns, and
             channels that are marked bad or are not from the brain. If False, only text is left
             out. The result lists what was left out in `skipped`.
-        variable: The array to read from a file that holds several.
+        variable: The array or the sheet to read, from a file that holds several.
         decimal: A table's decimal mark, "." or ",". It is needed only where that is ambiguous.
-        transpose: Whether an array is stored as channels × samples.
+        transpose: Whether a table or an array is stored as channels × samples.
         sfreq: The sampling rate in Hz, for a file that does not give it.
         lazy: Leave recordings and arrays on disk. `values[a:b]` then reads those rows.
 
@@ -141,7 +148,10 @@ def read(
     else:
         numbers = [n for n, c in enumerate(source.columns) if not (c.fault and c.reason)]
     skipped = {names[n]: why[n] for n in sorted(set(range(len(names))) - set(numbers)) if why[n]}
-    left = ", ".join(f"{name} ({reason})" for name, reason in skipped.items())
+    left = "; ".join(
+        f"{listed([name for name in skipped if skipped[name] == reason])} ({reason})"
+        for reason in dict.fromkeys(skipped.values())
+    )
     if not numbers:
         raise InputError(f"{path.name} has no signals, only {left}; pick some with --columns.")
     chosen = [source.columns[n] for n in numbers]
@@ -251,20 +261,31 @@ def _narrowed(data: Data, names: Sequence[str]) -> Data:
     )
 
 
-def _merged(source: Source, numbers: Sequence[int], values: Any) -> tuple[list[int], Rows]:
-    """Return the numbers of all numeric columns, and their rows with the new values in place."""
-    kept = [n for n, column in enumerate(source.columns) if not column.fault]
-    if kept == list(numbers):
-        return kept, Rows.of(values)
-    old, places = source.take(kept), [kept.index(number) for number in numbers]
-    dtype = np.result_type(old.dtype, values.dtype)
+def to_mne(data: Data, values: Any = None) -> Any:
+    """Return all of a file's channels as MNE's Raw or Epochs, with units and types put right.
 
-    def fetch(start: int, stop: int) -> checks.Array:
-        block = np.array(old[start:stop], dtype)
-        block[:, places] = values[start:stop]
-        return block
+    Args:
+        data: What was read. The signals of a table or an array become EEG, taken to be in µV.
+        values: Samples × columns, to take the place of `data.values`.
+    """
+    from ._eeg.reading import content_of
 
-    return kept, Rows(fetch, (source.n_rows, len(kept)), dtype)
+    if not data.sfreq:
+        raise InputError(f"MNE needs the sampling rate of {data.path.name}; read it with sfreq=.")
+    rows = _checked_values(data.values if values is None else values, data)
+    return content_of(data.source, data.numbers, rows, data.sfreq).mne
+
+
+def _checked_values(values: Any, like: Data | None) -> Rows:
+    if not isinstance(values, Rows):
+        values = checks.numeric(values, "values")
+        values = values[:, None] if values.ndim == 1 else values
+        if not (like and like.kind == "recording"):  # Those may hold NaN under BAD annotations.
+            checks.check_finite(values, "values")
+    if values.ndim != 2 or 0 in values.shape or (like and values.shape != like.values.shape):
+        wanted = like.values.shape if like else "samples × columns"
+        raise InputError(f"values must have the shape {wanted}, not {values.shape}.")
+    return Rows.of(np.asarray(values) if np.prod(values.shape) <= _HELD_VALUES else values)
 
 
 def write(
@@ -274,61 +295,91 @@ def write(
     like: Data | None = None,
     sfreq: float | None = None,
     annotations: Sequence[Annotation] = (),
-) -> None:
+) -> bool:
     """Write samples × columns, whole or not at all, in the format that the suffix names.
 
     Args:
         path: A .csv, .tsv, .txt, .npy, .npz, .mat, .wav, .flac, .ogg, .fif, .edf, .bdf, .vhdr or
-            .set file. It is replaced if it exists.
+            .set file, or one of the format of `like`. It is replaced if it exists.
         values: The numbers. Nothing is clipped: a range that is too narrow for them is widened.
-        like: What was read, if `values` replace `like.values`. The file's other columns,
-            annotations and layout are carried over, as far as the new format can hold them.
+        like: What was read, if `values` replace `like.values`. In its own format, that file is
+            copied with only those changed. To another, all that it can hold is carried over.
         sfreq: The sampling rate in Hz, which sound and recordings need unless `like` has it.
-        annotations: The start, stop and text of stretches of rows to annotate, if the format is
-            one of `ANNOTATED`.
+        annotations: The start, stop and text of stretches of rows to annotate.
+
+    Returns:
+        Whether the file can hold `annotations`, as continuous recordings do.
+
+    Raises:
+        InputError: If a recording would read back with other values, triggers or events.
+
+    Warns:
+        DataWarning: To name whatever the new format leaves behind.
     """
-    path = Path(path)
-    suffix = _suffix_of(path)
-    if not (like and like.kind == "table" and suffix == _suffix_of(like.path)):
-        checks.choice(suffix, "format", WRITABLE)
-    kind = _KINDS.get(suffix, "table")
-    if not isinstance(values, Rows):
-        values = checks.numeric(values, "values")
-        checks.check_finite(values, "values")
-        values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or 0 in values.shape or (like and values.shape != like.values.shape):
-        wanted = like.values.shape if like else "samples × columns"
-        raise InputError(f"values must have the shape {wanted}, not {values.shape}.")
-    sfreq = sfreq or (like.sfreq if like else None)
+    path, rows = Path(path), _checked_values(values, like)
+    suffix, sfreq = suffix_of(path), sfreq or (like.sfreq if like else None)
+    source = like.source if like else Source.of("array", rows)
+    numbers, kind = like.numbers if like else source.readable, _KINDS.get(suffix, "table")
+    same = like and suffix == suffix_of(like.path) and (kind != "recording" or sfreq == like.sfreq)
+    patch = source.patch if same or kind == source.kind == "table" else None
+    if not (same and patch) and suffix not in WRITABLE:
+        raise InputError(f"Cannot write a {suffix} file; choose from {', '.join(WRITABLE)}.")
     if kind in ("audio", "recording") and not sfreq:
         raise InputError(f"A {suffix} file needs a sampling rate; pass --sfreq.")
-
-    source = like.source if like else Source.of("array", values)
-    names = source.names
-    numbers = [names.index(name) for name in (like.names if like else names)]
-    kept, merged = _merged(source, numbers, values)
-    original = like if like and like.kind == kind else None
-    old_file = original.path if original else None
-    lost = [column.name for column in source.columns if column.fault]
-    if lost and not original:
-        warn(f"A {suffix} file cannot hold these columns: {', '.join(lost)}.", DataWarning)
-    with atomic(path) as scratch:
-        if kind == "table" and original:
-            decimal = original.options["decimal"]
-            rewrite_table(scratch, original.path, decimal, numbers, np.asarray(values))
-        elif kind == "table":
-            columns = zip(kept, np.asarray(merged).T, strict=True)
-            write_table(scratch, {names[number]: column for number, column in columns})
-        elif kind == "array" and original:
-            variable, transpose = original.options["variable"], original.options["transpose"]
-            write_array(scratch, merged, original.path, variable, transpose)
-        elif kind == "array":
-            write_array(scratch, merged, None, None, False)
-        elif kind == "audio":
-            write_audio(scratch, np.asarray(merged), sfreq or 0, old_file)
-        elif original and suffix == _suffix_of(original.path) == ".edf":
-            rewrite_edf(scratch, original.path, numbers, Rows.of(values), annotations)
+    annotated = kind == "recording" and (source.annotatable if patch else not source.epoched)
+    marks = annotations if annotated else ()
+    lost = [] if same else list(source.own)
+    with replacing(path) as scratch:
+        if like and patch:
+            change = Change.between(source, numbers, rows, marks)
+            if same and like.path.is_file() and not (change.numbers or marks or source.companions):
+                shutil.copyfile(like.path, scratch)
+            else:
+                patch(scratch, change)
         else:
-            write_recording(
-                scratch, source, kept, numbers, merged, sfreq or 0, old_file, annotations
-            )
+            lost += _unconvertible(source, kind)
+        if kind == "recording":
+            from ._eeg import formats, reading
+
+            content = reading.content_of(source, numbers, rows, sfreq or 0, marks)
+            if not patch:
+                formats.write_recording(scratch, content)
+            lacking = formats.checked(scratch, content)
+            lost += [] if patch else lacking
+        elif not patch:
+            _write_numbers(scratch, source, source.merged(numbers, rows), like, sfreq)
+        if like and not (path.exists() and path.samefile(like.path)):
+            for old in filter(
+                Path.exists, (path.with_name(f.name) for f in scratch.parent.iterdir())
+            ):
+                if any(map(old.samefile, source.companions)):
+                    raise InputError(f"{old} is a part of {like.path.name}; choose another name.")
+    if lost:
+        warn(f"{path.name} leaves behind {'; '.join(lost)}.", DataWarning)
+    return annotated
+
+
+def _unconvertible(source: Source, kind: str) -> list[str]:
+    """Name what a new file of this kind cannot take from `source`, or refuse to lose triggers."""
+    unread = [column for column in source.columns if column.fault]
+    if kind == source.kind == "recording" and any(column.type == "stim" for column in unread):
+        raise InputError(
+            "The triggers are sampled faster than the EEG; write the file's own format."
+        )
+    lost = [f"the columns {listed([column.name for column in unread])}"] * bool(unread)
+    return lost + ["the events and the header"] * (source.kind == "recording" != kind)
+
+
+def _write_numbers(
+    out: Path, source: Source, rows: Rows, like: Data | None, sfreq: float | None
+) -> None:
+    """Write a new sound, array or table."""
+    kind = _KINDS[suffix_of(out)]
+    if kind == "audio":
+        original = like.path if like and like.kind == kind else None
+        write_audio(out, np.asarray(rows), sfreq or 0, original)
+    elif kind == "array":
+        write_array(out, rows, bool(like and like.options["transpose"]))
+    else:
+        names = [source.columns[number].name for number in source.readable]
+        write_table(out, dict(zip(names, np.asarray(rows).T, strict=True)))

@@ -1,7 +1,10 @@
 """Arrays in .npy, .npz, .mat, HDF5 and Zarr files."""
 
+import io
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +13,9 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError, require
-from ._columns import type_from_name
-from ._data import Column, Rows, Source
-
-_MOST_COLUMNS = 100_000  # An array that is wider than this, and than it is long, lies on its side.
+from ._data import Change, Column, Rows, Source, check_upright
+from ._matlab import is_hdf5, patch_hdf5, patch_mat
+from ._sheets import check_unpacked, patch_member
 
 
 def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -28,33 +30,32 @@ def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, item
 
 
-def _is_old_mat(path: Path) -> bool:
-    from scipy.io import matlab
-
-    return path.suffix.lower() == ".mat" and matlab.matfile_version(path)[0] < 2
-
-
 def _variables(path: Path) -> tuple[dict[str, Any], bool]:
     """Return the file's arrays, and whether they are stored with their axes reversed."""
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return {"": np.load(path, mmap_mode="r")}, False
     if suffix == ".npz":
+        check_unpacked(path)
         arrays = {}
         with np.load(path) as archive:
             for name in archive:
                 with suppress(ValueError):  # Python objects, which would run code on loading.
-                    arrays[name] = archive[name]
+                    arrays[name] = np.asarray(archive[name])
         return arrays, False
     if suffix == ".zarr":
         root = require("zarr", "Reading Zarr").open(path, mode="r")
         return (dict(_leaves(root)) if hasattr(root, "keys") else {"": root}), False
-    if _is_old_mat(path):
+    if suffix == ".mat" and not is_hdf5(path):
         from scipy.io import loadmat
 
         return dict(_leaves(loadmat(path, simplify_cells=True))), False
     found = _leaves(require("h5py", "Reading HDF5 files").File(path, "r"))
-    numbers = {name: item for name, item in found if item.attrs.get("MATLAB_class") != b"char"}
+    numbers = {
+        name: item
+        for name, item in found
+        if item.attrs.get("MATLAB_class") != b"char" and "MATLAB_empty" not in item.attrs
+    }
     return numbers, suffix == ".mat"
 
 
@@ -89,61 +90,81 @@ def open_array(path: Path, variable: str | None, transpose: bool) -> Source:
     """Open one array of a file as samples × columns, leaving it on disk where that is possible."""
     arrays, reversed_axes = _variables(path)
     name = _choose(arrays, variable, path.name)
-    array, fields = arrays[name], arrays[name].dtype.names
-    if fields:
-        array = np.column_stack([array[field] for field in fields])
+    array = stored = arrays[name]
+    fields = stored.dtype.names or ()
+    if fields and fields != ("real", "imag"):  # The latter is MATLAB's complex number.
+        array = np.column_stack([stored[field].ravel() for field in fields])
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or 0 in array.shape:
+        found = "complex numbers" if array.dtype.kind in "cV" else array.dtype
         raise InputError(
-            f"{path.name} holds {array.dtype} of shape {array.shape}; give a vector or a "
-            "samples × channels matrix of real numbers that is not empty."
+            f"{path.name} holds {found} of shape {array.shape[:: -1 if reversed_axes else 1]}; "
+            "give a vector or a samples × channels matrix of real numbers that is not empty."
         )
     flipped = array.ndim == 2 and (transpose != reversed_axes) and array.shape[1] > 1
     flipped = flipped or (array.ndim == 2 and array.shape[0] == 1)
     n_rows, width = (*array.shape, 1)[1::-1] if flipped else (*array.shape, 1)[:2]
-    if width > max(n_rows, _MOST_COLUMNS):
-        raise InputError(
-            f"{path.name} has {n_rows} rows and {width:,} columns, but rows are samples; "
-            "transpose it, or pass --transpose."
-        )
+    check_upright(n_rows, width, path.name)
 
     def take(numbers: Sequence[int]) -> Any:
         if isinstance(array, np.ndarray) and list(numbers) == list(range(width)):
             return array.T if flipped else array.reshape(n_rows, width)
         return Rows(partial(_fetch, array, flipped, numbers), (n_rows, len(numbers)), array.dtype)
 
-    columns = [Column(field, type_from_name(field)) for field in fields or ()]
+    def patch(out: Path, change: Change) -> None:
+        values = source.merged(change.numbers, change.values)
+        if array.dtype.kind == "f":
+            values = replace(values, dtype=array.dtype)
+        if out.suffix.lower() == ".npy" and array.ndim == 2 and not fields:
+            return write_array(out, values, flipped)
+        new = (np.asarray(values).T if flipped else np.asarray(values)).reshape(array.shape)
+        if fields:
+            changed = {fields[number] for number in change.numbers}
+            parts = [new[:, n] if f in changed else stored[f].ravel() for n, f in enumerate(fields)]
+            new = np.rec.fromarrays(parts, names=fields).reshape(stored.shape)
+        _patch(out, path, name, new.T if reversed_axes else new)
+
+    columns = [Column(str(label)) for label in fields or range(width)]
     notes = (f"The array {name!r} was read.",) if len(arrays) > 1 and not variable else ()
-    columns = columns or [Column(str(number)) for number in range(width)]
-    return Source("array", columns, n_rows, take, notes=notes)
+    own = ("the other variables",) * (len(arrays) > 1)
+    source = Source("array", columns, n_rows, take, notes=notes, patch=patch, own=own)
+    return source
 
 
-def write_array(
-    path: Path, values: Rows, original: Path | None, variable: str | None, transpose: bool
-) -> None:
-    """Write .npy, .npz or .mat. The other variables of an `original` of that format are kept."""
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        shape = values.shape[::-1] if transpose else values.shape
-        out = np.lib.format.open_memmap(path, "w+", values.dtype, shape, fortran_order=transpose)
-        values.into(out.T if transpose else out)
-        out.flush()
-        return
-    array = np.asarray(values).T if transpose else np.asarray(values)
-    arrays = _variables(original)[0] if original and original.suffix.lower() == suffix else {}
-    name = _choose(arrays, variable, path.name) if arrays else "data"
-    if suffix == ".npz":
-        with path.open("wb") as file:
-            np.savez(file, **{**arrays, name: array})
-        return
-    from scipy.io import loadmat, savemat
-
-    *structs, field = name.split("/")
-    if original and arrays and _is_old_mat(original):
-        content = {key: item for key, item in loadmat(original).items() if key[0] != "_"}
-        holder: Any = content
-        for struct in structs:
-            holder = holder[struct][0, 0]
-        holder[field] = array
+def _patch(out: Path, original: Path, name: str, array: Array) -> None:
+    """Copy a file with one array replaced."""
+    suffix = out.suffix.lower()
+    if suffix == ".mat":
+        patch_mat(out, original, {name: array})
+    elif suffix == ".zarr":
+        zarr = require("zarr", "Writing Zarr")
+        old = zarr.open_array(shutil.copytree(original, out), path=name)
+        layout = {"chunks": old.chunks, "zarr_format": old.metadata.zarr_format}
+        zarr.create_array(
+            out, name=name, data=array, attributes=dict(old.attrs), overwrite=True, **layout
+        )
+    elif suffix in (".npy", ".npz"):
+        np.save(saved := io.BytesIO(), array)
+        if suffix == ".npy":
+            out.write_bytes(saved.getbuffer())
+        else:
+            patch_member(out, original, f"{name}.npy", lambda _: saved.getvalue())
     else:
-        content = {field: array}
-    savemat(path, content, appendmat=False, long_field_names=True)
+        patch_hdf5(out, original, {name: array}, matlab=False)
+
+
+def write_array(path: Path, values: Rows, transpose: bool) -> None:
+    """Write a new .npy, .npz or .mat file. The last two name their array `data`."""
+    from scipy.io import savemat
+
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".npy":
+            shape = values.shape[::-1] if transpose else values.shape
+            header = {"descr": values.dtype.str, "fortran_order": transpose, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(block.tobytes() for _, block in values.blocks())
+            return
+        array = np.asarray(values).T if transpose else np.asarray(values)
+        if path.suffix.lower() == ".npz":
+            np.savez(file, data=array)
+        else:
+            savemat(file, {"data": array})

@@ -1,55 +1,62 @@
 """Which columns to read: those that are asked for, or else those whose role suits the reader.
 
 `reasons` keeps the signals of a recording, and `stimulus_columns` the stimulus of a table. Both
-take a column's role from `_role`.
+go by the file's types and units, by the values, and by what `_NAMES` says of a column's name.
 """
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from ._data import Source
+from ._data import Column, Source
 
-# Each of these patterns matches one word of a name.
-_TIME = re.compile(r"times?|timestamps?|(date)?time|date|elapsed|zeit|onset")
-_TRIGGER = re.compile(r"trig(ger)?s?|trg|ttl|sti|status|markers?|mrk|events?|annotations?")
-_RESPONSE = re.compile(r"(spike)?counts?|n?spikes?|rates?|resp(onses?)?|rt|choice|correct|n")
-# These also occur in the names of signals, so a clock must rise, and the rest be whole numbers.
-_CLOCK = re.compile(r"t|ts|[muμ]?s|m?sec(ond)?s?|millis(econds)?")
+_TIME = r"times?|timestamps?|datetime|date|elapsed|zeit|onset"
 _ROW = r"index|idx|id|rows?|frames?|counter|packet|unnamed|#"
 _TRIAL = r"trial|rep(eat|etition)?|sweep|epoch|block|run|session|subject|participant"
-_INDEX = re.compile(rf"{_ROW}|samples?|number|nr")
-_LABEL = re.compile(
-    rf"{_TRIAL}|class|labels?|target|cond(ition)?|group|category|stage|state|stim(ulus)?|code|flag"
-)
+# What a name suggests, by the first of these patterns that matches whole words of it.
+_NAMES = {
+    "eeg": r"exg channel",  # OpenBCI's electrodes. BioSemi's EXG are its spare inputs.
+    "stim": r"trig(ger)?s?|trg|ttl|sti|status|markers?|mrk|events?|annotations?",
+    "eog": r"\w{0,2}eog\w?|loc|roc",
+    "ecg": r"\w?e[ck]g\w{0,3}",
+    "emg": r"\w?emg\w?|chin",
+    "auxiliary": r"exg|aux|dc|analog|digital|other|gsr|eda|erg|resp(iration)?|airflow|thor(ax)?|"
+    r"abd(o|omen)?|snore|s[ap]o|plet(h)?|ppg|pulse|hr|temp(erature)?|photic|battery|cq|hsi|"
+    r"acc(el(erometer|eration)?)?[xyz]?|gyro?(scope)?[xyz]?|pow|(delta|theta|alpha|beta|gamma) \w+",
+    "time": _TIME,
+    # These also occur in the names of signals, so the values must bear them out.
+    "clock": r"t|ts|[muμ]?s|m?sec(ond)?s?|millis(econds)?",
+    "label": rf"{_TRIAL}|class|labels?|target|cond(ition)?|group|category|stage|state|stim(ulus)?|"
+    r"code|flag",
+    "index": rf"{_ROW}|samples?|number|nr",
+    "response": r"(spike)?counts?|n?spikes?|rates?|resp(onses?)?|rt|choice|correct|n",
+}
+_TYPES = list(_NAMES)[:6]
 # A whole name that says when or in which trial, and nothing else: "trial no", but not "rise time".
 _BOOKKEEPING = re.compile(
-    rf"({_TIME.pattern}|t|{_ROW}|{_TRIAL})"
-    rf"( ({_TIME.pattern}|{_CLOCK.pattern}|{_INDEX.pattern}|num|no))*"
+    rf"({_TIME}|t|{_ROW}|{_TRIAL})( ({_TIME}|{_NAMES['clock']}|{_NAMES['index']}|num|no))*"
 )
-_BODY = {
-    "eog": r"[hvlr]?eog[a-z]?|loc|roc",
-    "ecg": r"e[ck]g[a-z]?",
-    "emg": r"emg[a-z]?|chin",
-    "auxiliary": r"exg|aux|gsr|eda|erg|resp(iration)?|airflow|thor(ax)?|abd(o|omen)?|snore|s[ap]o|"
-    r"plet(h)?|ppg|pulse|hr|temp(erature)?|photic|acc(el)?[xyz]?|gyro?[xyz]?|battery|cq",
-}
+_PREFIXES = {"": 1e6, "m": 1e3, "milli": 1e3, "n": 1e-3, "nano": 1e-3, "u": 1, "micro": 1, "mu": 1}
 _BRAIN = {"", "eeg", "mag", "grad", "seeg", "ecog", "dbs", "csd"}
 
 # A long file is judged by pieces from all along it, so that opening it does not read it all.
-_PIECES, _PIECE_ROWS = 32, 512
+_PIECES, _PIECE_ROWS = 16, 256
 _FEWEST_ROWS = 8  # Of columns this long, 1 in 8! = 40,320 rises by chance.
 # These are rules of thumb. Loosening any catches more bookkeeping, and loses more coarse signals.
 _STEP_TOLERANCE = 1e-3  # Times are written with few digits.
 _EVEN_SHARE = 0.9  # A counter may wrap around, and the time of epochs starts again.
 _MOST_LABELS = 16
 _MOST_CHANGES = 0.1  # The share of rows at which a label changes.
+_HELD = 1 / 3  # A slower sensor changes at under this share of rows,
+_LIVELY = 0.9  # beside a signal that changes at over this share.
 _FINER = 4  # A label has this many times fewer levels than a signal beside it.
 _MOST_LISTED = 20  # Names in a message.
 
@@ -98,13 +105,36 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|^#$", spaced.casefold())
 
 
-def type_from_name(name: str, default: str = "") -> str:
-    """Return "stim", "eog", "ecg", "emg" or "auxiliary" if the name says so."""
-    words = _words(name)
-    for kind, pattern in {"stim": _TRIGGER.pattern, **_BODY}.items():
-        if any(re.fullmatch(pattern, word) for word in words):
-            return kind
-    return default
+@lru_cache(maxsize=4096)
+def _suggests(words: str) -> tuple[str, ...]:
+    return tuple(kind for kind, names in _NAMES.items() if re.search(f" ({names}) ", f" {words} "))
+
+
+def _meanings(name: str) -> tuple[str, ...]:
+    return _suggests(" ".join(_words(name)))
+
+
+def microvolts(unit: str) -> float | None:
+    """Return how many µV a unit is, if it is a voltage. µ takes many forms outside ASCII."""
+    found = re.fullmatch(r"(.*?)[ _-]?v(olts?)?", re.sub(r"^([^ -~]+|\?)", "u", unit).lower())
+    return _PREFIXES.get(found[1]) if found else None
+
+
+def typed(columns: Sequence[Column]) -> list[Column]:
+    """Give each column the type that the file states, or else that its unit or name suggests.
+
+    Most formats call every channel EEG, so that alone states nothing.
+    """
+    volts = any(microvolts(column.unit) for column in columns)
+
+    def kind(column: Column) -> str:
+        if column.type not in ("", "eeg"):
+            return column.type
+        named = next((kind for kind in _meanings(column.name) if kind in _TYPES), column.type)
+        other = volts and column.unit.strip("?-") and not microvolts(column.unit)
+        return "auxiliary" if other and named in _BRAIN else named
+
+    return [replace(column, type=kind(column)) for column in columns]
 
 
 def _excerpt(values: Any) -> Array:
@@ -133,29 +163,19 @@ def _role(name: str, values: Array, n_levels: int) -> str:
 
     Levels are distinct values.
     """
-    words, whole = _words(name), _is_whole(values)
-    if any(map(_TIME.fullmatch, words)) or (any(map(_CLOCK.fullmatch, words)) and _rises(values)):
+    meanings, whole = _meanings(name), _is_whole(values)
+    if "time" in meanings or ("clock" in meanings and _rises(values)):
         return "time"
-    if whole and any(map(_LABEL.fullmatch, words)):
-        return "label"
-    if whole and any(map(_INDEX.fullmatch, words)):
-        return "index"
+    if whole and (counted := [kind for kind in meanings if kind in ("label", "index")]):
+        return counted[0]
     if len(values) < _FEWEST_ROWS:
         return ""
     steps = np.diff(values)
     step = np.median(steps)
     even = step != 0 and np.mean(np.abs(steps - step) <= _STEP_TOLERANCE * abs(step)) > _EVEN_SHARE
     if even or (_rises(values) and n_levels > len(values) / 2):
-        return "index" if whole and abs(step) == 1 and words else "time"
+        return "index" if whole and abs(step) == 1 and _words(name) else "time"
     return ""
-
-
-def _is_coarse(values: Array, n_levels: int, most_levels: int) -> bool:
-    """Say whether a column has few or rarely changing values, beside one with `most_levels`."""
-    if len(values) < _FEWEST_ROWS or most_levels <= _FINER * n_levels:
-        return False
-    few = _is_whole(values) and n_levels <= _MOST_LABELS
-    return few or bool(np.mean(np.diff(values) != 0) < _MOST_CHANGES) or _rises(values)
 
 
 def _roles(source: Source, numbers: Sequence[int]) -> dict[int, str]:
@@ -165,33 +185,44 @@ def _roles(source: Source, numbers: Sequence[int]) -> dict[int, str]:
     levels = {n: len(np.unique(values)) for n, values in columns.items()}
     roles = {n: _role(source.columns[n].name, columns[n], levels[n]) for n in numbers}
     # A time column has many levels too, but must not make coarse signals look like labels.
-    most = max((levels[n] for n in numbers if not roles[n]), default=0)
-    for n in numbers:
-        if not roles[n] and _is_coarse(columns[n], levels[n], most):
+    rest = {
+        n: values for n, values in columns.items() if not roles[n] and len(values) >= _FEWEST_ROWS
+    }
+    changes = {n: np.mean(np.diff(values) != 0) for n, values in rest.items()}
+    most, liveliest = max((levels[n] for n in rest), default=0), max(changes.values(), default=0)
+    for n, values in rest.items():
+        few = _is_whole(values) and levels[n] <= _MOST_LABELS
+        if most > _FINER * levels[n] and (few or changes[n] < _MOST_CHANGES or _rises(values)):
             roles[n] = "label" if levels[n] > 1 else "constant"
+        elif changes[n] < _HELD and liveliest > _LIVELY:
+            roles[n] = "sampled more slowly" if levels[n] > 1 else "constant"
     return roles
 
 
 def reasons(source: Source) -> list[str]:
     """Return for each column why it is not a signal, or "" if it is one."""
-    found = [column.reason for column in source.columns]
+    columns, found = source.columns, [column.reason for column in source.columns]
     free = [number for number, reason in enumerate(found) if not reason]
-    upright = source.kind == "table" or (source.kind == "array" and source.n_rows >= len(free))
-    if upright and len(free) > 1:
-        for number, role in _roles(source, free).items():
+    # The values have a say unless the file gave a type, or its rows may be channels.
+    judged = [n for n in free if source.kind != "recording" or columns[n].type in ("", "eeg")]
+    upright = source.kind == "array" and source.n_rows >= len(judged)
+    if len(judged) > 1 and (upright or source.kind in ("table", "recording")):
+        for number, role in _roles(source, judged).items():
             found[number] = role
     others = []
     for number in free:
-        column = source.columns[number]
-        if column.type == "stim":
+        if columns[number].type == "stim":
             found[number] = "trigger"
-        elif not found[number] and column.type not in _BRAIN:
+        elif not found[number] and columns[number].type not in _BRAIN:
             others.append(number)
-    # Without two brain signals, the ECG or EMG channels are what there is to unmix.
-    if found.count("") >= len(others) + 2:
-        for number in others:
-            kind = source.columns[number].type
-            found[number] = f"{kind.upper() if len(kind) == 3 else kind} channel"
+    # Without two brain signals, there are those of the body to unmix, or else the rest.
+    for kinds in (_BRAIN, {*_BRAIN, "eog", "ecg", "emg"}):
+        unwanted = [number for number in others if columns[number].type not in kinds]
+        if found.count("") >= len(unwanted) + 2:
+            for number in unwanted:
+                kind = columns[number].type
+                found[number] = f"{kind.upper() if len(kind) == 3 else kind} channel"
+            break
     if all(found):
         untimed = [number for number in free if found[number] not in ("time", "index")]
         if len(untimed or free) == 1:
@@ -220,7 +251,7 @@ def stimulus_columns(table: Mapping[str, Array], names: Sequence[str], file: str
     """
     lone_unnamed = len(table) == 1 and not any(map(_words, table))
     kept = [name for name in table if lone_unnamed or not _is_bookkeeping(name, table[name])]
-    doubts = [f"{n} may be a response" for n in kept if any(map(_RESPONSE.fullmatch, _words(n)))]
+    doubts = [f"{n} may be a response" for n in kept if "response" in _meanings(n)]
     if len(kept) > 1:
         doubts += [f"column {n} may be a time" for n in kept if may_be_time(table[n])]
     if doubts or not kept:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core import checks
-from .._core.errors import InputError, require
-from .._core.files import atomic
+from .._core.errors import InputError
 from .._ica import Unmixing
+from ._staging import replacing
 
 _MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0}
 _MATRICES = ("icaweights", "icasphere", "icawinv")
@@ -39,7 +39,7 @@ def write_eeglab(fit: Unmixing, path: str | os.PathLike[str], *, unit: str) -> N
         "icachanmeans": fit.mean * scale,
         "icachanlabels": np.array(fit.channels or [], dtype=object),
     }
-    with atomic(path) as scratch:
+    with replacing(path) as scratch:
         savemat(scratch, content, appendmat=False)
 
 
@@ -52,10 +52,11 @@ def read_eeglab(path: str | os.PathLike[str], x: Any = None, *, unit: str = "uV"
             sources' variances, so without `x` its own scale is kept and no mean is subtracted.
         unit: The unit of the data that the result is for: "V", "mV" or "uV".
     """
+    from pymatreader import read_mat
+
     scale = _MICROVOLTS[checks.choice(unit, "unit", _MICROVOLTS)]
-    reader = require("pymatreader", "Reading EEGLAB's matrices")
     try:
-        content = reader.read_mat(Path(path))
+        content = read_mat(Path(path))
     except Exception as error:  # SciPy and h5py raise many kinds on a damaged file.
         raise InputError(f"Cannot read {path} as a MATLAB file: {error}") from error
     content = content.get("EEG", content)

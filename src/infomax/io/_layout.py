@@ -1,32 +1,34 @@
-"""Cut text into cells, and work out a table's delimiter, decimal mark, header and first row."""
+"""Work out from a sample of its rows how pandas is to read a table."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from .._core.errors import InputError
 
 MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|[-–?.]|#[a-z/0]+[!?]?", re.I)
 _COMMENT = re.compile(r'^\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]).*|(?<=\d)\s*#.*')
+_SPACES = " '’\xa0\u202f"  # These group thousands with either decimal mark.
 _NUMBER = {
     point: re.compile(
-        rf"[-+−]?(([1-9]\d{{0,2}}([{group} '’\xa0\u202f]\d{{3}})+|\d+)([{point}]\d*)?|[{point}]\d+)"
+        rf"[-+−]?(([1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|\d+)({fraction})?|[{point}]\d+)"
         r"([eED][-+−]?\d+)?"
     )
-    for point, group in (".,", ",.")
+    for point, group, fraction in ((".", ",", r"\.\d*"), (",", ".", r",\d+"))
 }
 _PLAIN = {
-    point: str.maketrans(point + "−D", ".-e", group + " '’\xa0\u202f")
-    for point, group in (".,", ",.")
+    point: str.maketrans(point + "−D", ".-e", group + _SPACES) for point, group in (".,", ",.")
 }
-_UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")
-# A layout is judged by this many rows from the top and as many from all along, thinned to about
-# this many characters. More would find rarer forms, and slow the reading of every table.
-_SAMPLE, _SAMPLE_CHARACTERS = 300, 50_000
-_LONGEST_CELL = 50  # In lines, so that a stray quote does not swallow the file.
+_FRACTION = re.compile(r"\d[.,]\d")
+_UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz|g)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")
+_LISTED_NAMES = re.compile(r"\b(?:labels|names|channels|columns|electrodes)\s*[:=]([^:=]+)", re.I)
+_STATED_RATE = re.compile(
+    r"\b(?:sampl(?:e|ing)[ _]?(?:rate|freq\w*)|sampling|sampled at|s?rate(?=.*Hz)|srate|sfreq|fs)"
+    r"(?:\W*(k?)Hz)?\W*(?:eeg_)?(\d+(?:[.,]\d+)?)\s*(?:(k?)Hz|$|[^\w\s.])",
+    re.I | re.M,
+)
 
 
 def to_number(cell: str, decimal: str) -> float | None:
@@ -39,43 +41,19 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
-def content(line: str) -> str:
-    """Return a line without its comment and its ending."""
-    line = line.rstrip("\r\n")
-    if (
-        "#" in line
-        and (comment := _COMMENT.search(line))
-        and line.count('"', 0, comment.start()) % 2 == 0
-    ):
-        return line[: comment.start()]
-    return line
+def content(row: str) -> str:
+    """Return a row without its comment and its ending, or "" if it holds only delimiters."""
+    comment = _COMMENT.search(row) if "#" in row else None
+    if comment and row.count('"', 0, comment.start()) % 2 == 0:
+        row = row[: comment.start()]
+    return row.rstrip("\r\n") if row.strip(' \t,;|"\xa0\x1a\r\n') else ""
 
 
 def split(text: str, delimiter: str) -> list[str]:
-    """Cut one row into cells. A space stands for any run of blanks, and "" for one column."""
-    if not delimiter:
-        return [text.strip().strip('"')]
-    if delimiter == " ":
-        text = text.replace("\t", " ").strip()
+    """Cut one row into cells. A space stands for any run of blanks."""
+    text = text.replace("\t", " ").strip() if delimiter == " " else text
     cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
-
-
-def records(lines: Sequence[str], start: int = 0) -> Iterator[tuple[int, int, str]]:
-    """Yield the [start, stop) lines and the text of each row; a quoted cell may span lines."""
-    while start < len(lines):
-        stop, text = start + 1, content(lines[start])
-        if text.count('"') % 2 and re.search(r'(^|[,;\t|])"(?:[^"]|"")*$', text):
-            ends = (
-                n
-                for n in range(stop, min(stop + _LONGEST_CELL, len(lines)))
-                if lines[n].count('"') % 2
-            )
-            stop = next(ends, start) + 1
-            text = "".join(lines[start:stop]).rstrip("\r\n")
-        if text.strip(' \t,;|"\xa0\x1a'):
-            yield start, stop, text
-        start = stop
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -84,31 +62,40 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def _delimiter(texts: Sequence[str], decimal: str | None, file: str) -> str:
-    """Choose the delimiter that leaves the most digits in cells that are numbers."""
+    """Choose the delimiter of most rows. One column is cut at tabs, of which it has none."""
+    rows = [text.strip(" ") for text in texts if re.search(r"\d", text)]
+
+    cells = {
+        delimiter: [cell for text in rows for cell in split(text, delimiter)]
+        for delimiter in "\t;|, "
+        if sum(delimiter in text for text in rows) > len(rows) / 2
+    }
+    cells.setdefault("\t", [text.strip('"') for text in rows])
 
     def digits(delimiter: str) -> int:
-        cells = (cell for text in texts for cell in split(text, delimiter) if is_number(cell))
-        return len(re.findall(r"\d", "".join(cells)))
+        return len(re.findall(r"\d", "".join(filter(is_number, cells[delimiter]))))
 
-    numeric = [text for text in texts if re.search(r"\d", text)]
-    common = [
-        d for d in "\t;|, " if sum(d in text.strip(" ") for text in numeric) > len(numeric) / 2
-    ]
-    best = max([*common, ""], key=digits)
-    if best == "\t" and any("\t\t" in text for text in numeric):
+    best = max((delimiter for delimiter in cells if delimiter != " "), key=digits)
+    if " " in cells and digits(" ") > digits(best):
+        # The spaces may be those of text, as in "photo 7". Not so if they part two numbers, or if
+        # the other delimiter is a decimal comma, and is not in the header.
+        parted = any(all(map(is_number, c.split())) for c in cells[best] if " " in c)
+        commas = any("," in cell and is_number(cell) for cell in cells[" "])
+        named = not _FRACTION.search(texts[0]) and "," in texts[0]
+        best = " " if parted or not digits(best) or (commas and best == "," and not named) else best
+    if best == "\t" and any("\t\t" in text for text in rows):
         # Runs of tabs that only line columns up give rows of unequal length.
-        lengths = [{len(split(text, d)) for text in numeric[1:]} for d in "\t "]
+        lengths = [{len(split(text, d)) for text in rows[1:]} for d in "\t "]
         return " " if len(lengths[0]) > 1 and len(lengths[1]) == 1 else best
     rows = [text.strip() for text in texts if re.fullmatch(r"[-+\d\s.,eE]+", text)]
-    if best != "," or not rows or not all(to_number(row, ",") is not None for row in rows):
+    if best != "," or not rows or any(to_number(row, ",") is None for row in rows):
         return best
     # Rows such as 1,5 are two whole numbers or one with a decimal comma.
     fractions = [row.partition(",")[2] for row in rows]
-    headed = any(filled(split(text, ",")) == 2 for text in texts[:1] if text.strip() not in rows)
-    if decimal or headed:
-        return "" if decimal == "," else ","
+    if decimal or (texts[0].strip() not in rows and filled(split(texts[0], ",")) == 2):
+        return "\t" if decimal == "," else ","
     if any(re.match(r"$|0\d", fraction) for fraction in fractions):
-        return ""
+        return "\t"
     padded = any(fraction.endswith("0") and fraction != "0" for fraction in fractions)
     if any("." in row for row in rows) or (padded and len(set(map(len, fractions))) > 1):
         return ","
@@ -120,32 +107,20 @@ def _delimiter(texts: Sequence[str], decimal: str | None, file: str) -> str:
 
 def _decimal(rows: Sequence[Sequence[str]], delimiter: str, file: str) -> str:
     """Choose the mark by the cells that can be read in only one way."""
-    votes, doubtful = Counter[str](), ""
-    for cell in (cell for row in rows for cell in row if "," in cell or "." in cell):
-        marks = [mark for mark in ".," if to_number(cell, mark) is not None]
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks and ("," in cell or delimiter == ";"):
-            doubtful = cell
-    if doubtful and not votes:
+    marks = {
+        cell: "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell))
+        for row in rows
+        for cell in row
+        if "," in cell or "." in cell
+    }
+    votes = Counter(marks.values())
+    doubts = [cell for cell in marks if marks[cell] == ".," and ("," in cell or delimiter == ";")]
+    if doubts and not votes["."] + votes[","]:
         raise InputError(
-            f"{file}: the mark in {doubtful!r} may group thousands or start the decimals; "
+            f"{file}: the mark in {doubts[0]!r} may group thousands or start the decimals; "
             "name the decimal mark with --decimal . or --decimal ,"
         )
     return "," if votes[","] > votes["."] else "."
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How to read a table. `numeric` says which columns mostly hold numbers."""
-
-    delimiter: str
-    decimal: str
-    first: int
-    header: list[str]
-    units: list[str]
-    numeric: list[bool]
-    notes: tuple[str, ...]
 
 
 def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
@@ -153,99 +128,109 @@ def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
     headed = False
     for position, cells in enumerate(rows):
         due = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
-        numbers = sum(map(is_number, due))
+        numbers, whole_row = sum(map(is_number, due)), len(cells) >= len(numeric)
         words = [cell for cell in due if not is_number(cell) and not MISSING.fullmatch(cell)]
-        fractional = any(re.search(r"\d[.,]\d", cell) for cell in due)
-        if len(cells) < len(numeric) and len(due) == 1 and not headed:
+        fractional = any(map(_FRACTION.search, due))
+        if not (headed or whole_row) and len(due) <= 1:
             continue
         if not words:
-            dated = headed and len(cells) >= len(numeric) and cells[0][:1].isdigit()
-            data = numbers > 0 or dated or min(map(len, due), default=0) > 2  # NaN, n/a
+            data = numbers > 0 or (headed and not any(due)) or min(map(len, due), default=0) > 2
         elif headed:
             data = fractional or 2 * numbers >= len(due)
         else:  # A header may name columns by numbers, but then after a word: "time,0.5,1.0".
-            slip = r"\d" if numbers else r"^\W?\d[\d.,]*\W$"
-            data = fractional and bool(re.search(slip, due[0]))
-        if data:
-            return position
-        headed = headed or (filled(cells) == len(numeric) and len(words) == len(due))
+            data = fractional and bool(re.search(r"\d" if numbers else r"^\W?\d[\d.,]*\W$", due[0]))
+        if data and (numbers or whole_row):
+            return position or int(_counts_columns(cells, rows[1:]))
+        headed = headed or (filled(cells) >= len(numeric) and len(words) == len(due))
     return 0
 
 
 def _counts_columns(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Recognise the header 0,1,2 that a data frame without names is saved with."""
-    cells = cells[1:] if cells[0] == "" else cells
+    cells = cells[cells[0] == "" :]
     counting = any(list(cells) == [str(n + base) for n in range(len(cells))] for base in (0, 1))
-    fractional = any(re.search(r"\d[.,]\d", cell) for row in below for cell in row)
-    return counting and len(cells) >= (2 if fractional else 5)
+    fractional = any(_FRACTION.search(cell) for row in below for cell in row)
+    return counting and bool(below) and len(cells) >= (2 if fractional else 5)
 
 
 def _header(
-    above: Sequence[tuple[int, str]], comment: str, delimiter: str, numeric: list[bool], file: str
+    above: Sequence[str], delimiter: str, width: int, file: str
 ) -> tuple[list[str], list[str]]:
-    """Find the names and the units among the rows above the data, or in its last comment."""
+    """Find the names and the units in the rows above the data, in a title, or in a comment."""
+    for listing in _LISTED_NAMES.findall(":".join(above)):
+        for names in (listing.split(",")[0].split(), re.findall(r'[^\s,;"]+', listing)):
+            if len(set(names)) == len(names) == width > 1:
+                return names, []
     units: list[str] = []
-    width = len(numeric)
-    for position, (line, text) in reversed(list(enumerate(above))):
+    texts = {n: text for n, text in enumerate(map(content, above)) if re.search(r"[^-=_|\s]", text)}
+    for line, text in reversed(texts.items()):
         cells = split(text, delimiter)
         if delimiter == " " and len(cells) > width:
-            cells = re.split(
-                r"\s{2,}|\t" if re.search(r"\S\s\s|\t", text) else r"\s(?![(\[])", text.strip()
-            )
-        if position and not units and all(map(_UNIT.fullmatch, cells)):
+            gap = r"\s{2,}|\t" if re.search(r"\S\s\s|\t", text) else r"\s(?![(\[])"
+            cells = re.split(gap, text.strip())
+        several = delimiter != " " and filled(cells) > 1
+        if line > min(texts) and not units and all(map(_UNIT.fullmatch, cells)):
             units = [cell.strip("()[]") for cell in cells]
-        elif filled(cells) == width or (
-            delimiter != " " and filled(cells) > 1 and len(cells) >= width
-        ):
+        elif re.search(r"[:=]\s*\d|^%", cells[0]):  # A setting, such as "rate: 128".
+            continue
+        elif filled(cells) == width or (several and len(cells) >= width):
             return cells, units
         elif filled(cells) == width - 1 > 1 and '"' in text:
             return ["", *cells], units  # R gives its column of row names no name.
-        elif filled(cells) > 1 and delimiter != " " and position == len(above) - 1:
+        elif several and line == max(texts) and not re.search("[:=]", text):
             raise InputError(
                 f"{file}: line {line + 1} has {len(cells)} names, but the rows below have {width} "
                 "cells; if the commas are decimal, save the table with semicolons, and if the "
                 "line is a title, start it with #."
             )
-    cells = split(comment, delimiter or " ") if comment else []
-    return (cells if len(cells) == width and not re.search("[:=]", comment) else []), units
+    comments = [row.strip().lstrip("#% ") for row in above if row.lstrip().startswith(("#", "%"))]
+    cells = split(comments[-1], delimiter if width > 1 else " ") if comments else []
+    return (cells if len(cells) == width and not re.search("[:=]", comments[-1]) else []), units
 
 
-def find_layout(lines: Sequence[str], decimal: str | None, file: str) -> Layout:
-    """Judge a table by its first rows and by rows from all along it."""
-    top = list(islice(records(lines), _SAMPLE))
-    later = lines[top[-1][1] :: max(len(lines) // _SAMPLE, 1)] if top else []
-    texts = [text for *_, text in top] + [
-        content(line) for line in later if line.count('"') % 2 == 0
-    ]
-    texts = [" ".join(text.splitlines()) for text in texts if text.strip()]
-    # Wide tables say as much in a few rows.
-    thin = max(sum(map(len, texts)) // _SAMPLE_CHARACTERS, 1)
-    delimiter = _delimiter(texts[::thin] if len(texts) > 10 * thin else texts[:10], decimal, file)
-    rows = [split(text, delimiter) for text in texts[-1::-thin]]
-    rows = [row for row in rows if any(map(is_number, row))]
-    if not rows:
+@dataclass(frozen=True)
+class Layout:
+    """How to read a table. `first` is its first row of data."""
+
+    delimiter: str
+    decimal: str
+    first: int
+    header: list[str]
+    units: list[str]
+    numeric: list[bool]  # Whether each column mostly holds numbers.
+    sample: list[list[str]]  # The cells of some rows of data.
+    sfreq: float | None
+
+
+def find_layout(
+    top: Sequence[str], spread: Sequence[str], delimiter: str, decimal: str | None, file: str
+) -> Layout:
+    """Judge a table by its `top` rows, and by rows that are `spread` all along it."""
+    starts = {line: text for line, text in enumerate(map(content, top)) if text}
+    texts = [*starts.values()][:1] + [text for text in map(content, spread) if text]
+    texts = [" ".join(text.splitlines()) for text in texts]
+    delimiter = delimiter or _delimiter(texts, decimal, file)
+    rows = [split(text, delimiter) for text in texts[1:]]
+    counts = [sum(map(is_number, row)) for row in rows]
+    if not any(counts):
         found = f"has no rows of numbers, only such as {texts[-1][:60]!r}" if texts else "is empty"
         raise InputError(f"{file} {found}.")
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    rows = [row + [""] * (width - len(row)) for row in rows]
+    # Titles and events hold few numbers, but may be many.
+    usual = sorted(filter(None, counts))[3 * sum(map(bool, counts)) // 4]
+    rows = [row for row, count in zip(rows, counts, strict=True) if 2 * count >= usual]
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     width = min(width, max(map(filled, rows)))
+    rows = [row + [""] * (width - len(row)) for row in rows]
     numeric = [2 * sum(is_number(row[n]) for row in rows) >= len(rows) for n in range(width)]
 
-    parsed = [split(text, delimiter) for *_, text in top]
-    start = _first_row(parsed, numeric)
-    notes = []
-    if start == 0 and len(top) > 1 and _counts_columns(parsed[0], parsed[1:]):
-        start = 1
-        notes.append(f"Line {top[0][0] + 1}, {top[0][2][:30]!r}, was taken as the header.")
-    first = top[start][0]
-    above = [(line, text) for line, _, text in top[:start] if re.search(r"[^-=_|\s]", text)]
-    comments = [line.strip() for line in lines[:first] if line.lstrip().startswith("#")]
-    comment = comments[-1].lstrip("#").strip(" ") if comments else ""
-    header, units = _header(above, comment, delimiter, numeric, file)
-    if above and not header:
-        notes.append(f"Line {above[-1][0] + 1}, {above[-1][1][:30]!r}, was taken as a title.")
+    first = [0, *starts][
+        bool(starts) + _first_row([split(t, delimiter) for t in starts.values()], numeric)
+    ]
+    header, units = _header(top[:first], delimiter, width, file)
     width = max(width, filled(header))
-    header, units = ([*cells, *[""] * width][:width] for cells in (header, units))
+    header, units, *rows = ([*cells, *[""] * width][:width] for cells in (header, units, *rows))
     numeric += [False] * (width - len(numeric))
+    stated = _STATED_RATE.search("\n".join(map(str.strip, top[:first])))
+    sfreq = stated and float(stated[2].replace(",", ".")) * (1000 if stated[1] or stated[3] else 1)
     decimal = decimal or _decimal(rows, delimiter, file)
-    return Layout(delimiter, decimal, first, header, units, numeric, tuple(notes))
+    return Layout(delimiter, decimal, first, header, units, numeric, rows, sfreq or None)

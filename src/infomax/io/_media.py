@@ -62,6 +62,8 @@ def open_image(path: Path) -> Source:
         image = ImageOps.exif_transpose(file)
     deep = image.mode.startswith(("I", "F"))
     pixels = np.asarray(image if deep or image.mode == "L" else image.convert("RGB"))
+    if image.mode == "I" and file.format != "TIFF":  # Pillow widens their 16 bits to 32.
+        pixels = pixels.astype(np.uint16)
     grey = rgb2gray(pixels) if pixels.ndim == 3 else img_as_float64(pixels)
     return Source.of("image", grey)
 

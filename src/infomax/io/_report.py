@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from .._core.files import atomic
+from ._staging import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +43,7 @@ def write_picture(figure: "Figure", path: str | os.PathLike[str] | None = None) 
     # On these pictures level 3 takes half the time of the default, and no more space.
     figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     if path is not None:
-        with atomic(path) as scratch:
+        with replacing(path) as scratch:
             scratch.write_bytes(buffer.getvalue())
     return buffer.getvalue()
 
@@ -53,5 +53,5 @@ def write_report(path: str | os.PathLike[str], title: str, sections: Iterable[Se
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = template.render(title=title, sections=list(sections), encode=base64.b64encode)
-    with atomic(path) as scratch:
+    with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

@@ -22,10 +22,11 @@ import infomax
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from .._core.files import atomic
 from .._core.results import Frozen
 from ..noise import MODELS
 from ..tuning import FAMILIES, Clipped
+from ._sheets import check_unpacked
+from ._staging import replacing
 
 VERSION = 1
 _REGISTRIES: dict[str, Mapping[str, type]] = {
@@ -46,7 +47,7 @@ def save(result: object, path: str | os.PathLike[str]) -> None:
         )
     arrays: dict[str, Any] = {}
     manifest = {"format": "infomax", "version": VERSION, "content": _pack(result, arrays)}
-    with atomic(path) as scratch, scratch.open("wb") as file:
+    with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, manifest=json.dumps(manifest), **arrays)
 
 
@@ -55,6 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
+        check_unpacked(Path(path))
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             manifest = json.loads(str(archive["manifest"])) if "manifest" in archive else {}
             if manifest.get("format") != "infomax":

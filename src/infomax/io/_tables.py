@@ -1,11 +1,16 @@
-"""Read text tables as people save them, and write new ones or copies with some columns changed."""
+"""Read tables through pandas, and write new ones or copies with some cells changed.
+
+A spreadsheet, or a table on its side, first becomes upright text with tabs between its cells.
+"""
 
 import csv
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,163 +19,317 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from .._core.files import atomic
-from ._columns import type_from_name
-from ._data import Column, Source, spans, unique
-from ._layout import (
-    MISSING,
-    Layout,
-    content,
-    filled,
-    find_layout,
-    is_number,
-    records,
-    split,
-    to_number,
-)
+from ._columns import listed
+from ._data import Change, Column, Source, check_upright, spans, unique
+from ._layout import MISSING, Layout, content, filled, find_layout, is_number, split, to_number
+from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
+from ._staging import replacing
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|std|sd", re.I)
-_DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+# A layout is judged by about this many bytes from the top, and as many from all along. More would
+# find rarer forms, and slow the reading of every table.
+_SAMPLE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 20_000, 8, 300
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std|sd):?", re.I)
+_RARE = 0.1  # No more than this share of the rows are subtotals.
+_DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")  # Such as "4.2 mV".
 
 
-def _read_lines(path: Path) -> tuple[list[str], str]:
-    """Return the lines with their endings, and the encoding that writes them back."""
-    found = charset_normalizer.from_path(
-        path, threshold=1, cp_isolation=["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-    ).best()
-    if found is None or "\0" in (text := str(found)):
-        raise InputError(f"{path.name} holds bytes that are not text; check its suffix.")
-    encoding = "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
-    return io.StringIO(text, newline="").readlines(), encoding
+class NotATableError(InputError):
+    """The file's bytes are no text."""
 
 
-def _data_rows(
-    lines: Sequence[str], layout: Layout
-) -> tuple[list[tuple[int, int, str]], list[str]]:
-    """Return the rows of data, without repeated headers and footers, and notes on the latter."""
-    rows = list(records(lines, layout.first))
-    headers = {text for *_, text in records(lines[: layout.first]) if re.search(r"[^\W\d]", text)}
-    rows = [row for row in rows if row[2] not in headers]
-    notes = []
-    while len(rows) > 1:
-        cells = [cell for cell in split(rows[-1][2], layout.delimiter) if cell]
-        prose = re.match(r"[^\d]{3}", cells[0]) and not MISSING.fullmatch(cells[0])
-        alone = not any(is_number(cell) or re.search(r"\d[.,]\d+$", cell) for cell in cells)
-        if not (_SUMMARY.fullmatch(cells[0].rstrip(":")) or (prose and alone)):
-            break
-        line, _, text = rows.pop()
-        notes.append(f"Line {line + 1}, {text[:30]!r}, was taken as a footer.")
-    return rows, notes
+class _Text:
+    """The rows of a table, with their endings. A quoted cell may hold several lines."""
 
+    def __init__(self, data: bytes) -> None:
+        self.data, codes = data, np.frombuffer(data, np.uint8)
+        ends = np.flatnonzero(codes == ord("\n")) + 1
+        if b"\r" in data and data.count(b"\r") > np.sum(codes[ends - 2] == ord("\r")):
+            ends = np.array([found.end() for found in re.finditer(rb"\r\n?|\n", data)])
+        self.starts = np.concatenate([[0], ends[ends < len(data)], [len(data)]])
+        if b'"' in data:
+            quotes = np.searchsorted(np.flatnonzero(codes == ord('"')), self.starts)
+            odd, inner = np.flatnonzero(np.diff(quotes) % 2).tolist(), list[int]()
+            for first, last in pairwise(odd):
+                opens = re.search(r'(^|[,;\t|]) *"([^"]|"")*$', content(self[first]))
+                closes = re.match(r'([^"]|"")*"\s*($|[,;\t|])', self[last])
+                if opens and closes:
+                    inner += range(first + 1, last + 1)
+            self.starts = np.delete(self.starts, inner)
 
-def _parse_clean(texts: list[str], layout: Layout) -> Array | None:
-    """Read at the speed of C, or return None if any cell needs a closer look."""
-    if layout.decimal == ",":
-        if layout.delimiter == ",":
-            return None
-        texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-    others: dict[int | str, Callable[[str], int]] = {
-        n: lambda _: 0 for n, wanted in enumerate(layout.numeric) if not wanted
-    }
-    delimiter = layout.delimiter.strip(" ") or None
-    try:
-        values = np.loadtxt(
-            texts, delimiter=delimiter, comments=None, quotechar='"', converters=others, ndmin=2
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, row: int) -> str:
+        return self.data[self.starts[row] : self.starts[row + 1]].decode()
+
+    def line(self, row: int) -> int:
+        """Return the number, from 1, of the line on which a row starts."""
+        return len(self.data[: self.starts[row]].splitlines()) + 1
+
+    def layout(self, delimiter: str, decimal: str | None, file: str) -> Layout:
+        """Judge the table by a sample of its rows."""
+        rows, share = range(len(self)), _SAMPLE_BYTES / (len(self.data) + 1)
+        count = int(np.clip(share * len(rows), _FEWEST_ROWS, _MOST_ROWS))
+        top = max(int(np.searchsorted(self.starts, _SAMPLE_BYTES)), _FEWEST_ROWS)
+        spread = [self[row] for row in rows[:: -(len(rows) // count + 1)]][::-1]
+        return find_layout(
+            [self[row] for row in rows[:top][:_MOST_ROWS]], spread, delimiter, decimal, file
         )
+
+
+def _joined(rows: Iterable[Iterable[object]], delimiter: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
+    """Return the numbers in every row of data, and which rows need a closer look."""
+    import pandas as pd
+
+    width, count = len(layout.numeric), len(text) - layout.first
+    wanted = np.flatnonzero(layout.numeric).tolist()
+    values, odd = np.full((count, width), np.nan, order="F"), np.zeros(count, bool)
+    # A header of our own has one more column, which catches the rows that are too long.
+    header = layout.delimiter.join(map(str, range(width + 1))).encode()
+    start = text.starts[layout.first]
+    options: dict[str, Any] = {"skip_blank_lines": False, "skipinitialspace": True}
+    if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its default drops digits.
+        options["float_precision"] = "round_trip"
+    stop = 0
+    try:
+        for chunk in pd.read_csv(
+            io.BytesIO(b"\n".join([header, memoryview(text.data)[start:]])),
+            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+            decimal=layout.decimal,
+            usecols=[*wanted, width],
+            index_col=False,
+            low_memory=False,
+            chunksize=next(spans(0, count, width))[1],
+            **options,
+        ):
+            rows, stop = slice(stop, stop + len(chunk)), stop + len(chunk)
+            odd[rows] = chunk.pop(str(width)).notna()
+            for number, (_, cells) in zip(wanted, chunk.items(), strict=True):
+                if cells.dtype.kind not in "iuf":
+                    cells = cells.map(lambda cell: to_number(str(cell).strip(), layout.decimal))
+                values[rows, number] = cells.to_numpy(float)
+                odd[rows] |= ~np.isfinite(values[rows, number])
     except ValueError:
-        return None
-    # Empty lines are skipped, which is harmless unless a quote has swallowed some rows.
-    fits = values.shape[1] == len(layout.numeric) and (len(values) == len(texts) or not others)
-    return values if fits and np.isfinite(values).all() else None
+        stop = -1
+    if stop != count:
+        row = next((row for row in range(layout.first, len(text)) if text[row].count('"') % 2), 0)
+        raise InputError(f"{file}: line {text.line(row)} has a quote that is not closed; mend it.")
+    if not layout.numeric[0]:  # Then comments and totals can have numbers in all the right places.
+        pattern = re.compile(rf'[\r\n] *"?(#|{_SUMMARY.pattern}\W)'.encode(), re.I)
+        found = [match.start() + 1 for match in pattern.finditer(text.data, start)]
+        odd[np.searchsorted(text.starts, found, "right") - 1 - layout.first] = True
+    return values, odd
 
 
-def _parse(
-    rows: Sequence[tuple[int, int, str]], layout: Layout, names: Sequence[str], file: str
-) -> tuple[Array, dict[int, str]]:
-    """Return the numbers, and for each column that has one its first unreadable cell."""
-    width = len(names)
-    values, faults = np.zeros((len(rows), width)), dict[int, str]()
-    for start, stop in spans(0, len(rows), 16 * width):
-        clean = _parse_clean([text for *_, text in rows[start:stop]], layout)
-        if clean is not None:
-            values[start:stop] = clean
-            continue
-        for row, (line, _, text) in enumerate(rows[start:stop], start):
-            cells = split(text, layout.delimiter)
-            if any(cells[width:]) or (len(cells) < width and layout.delimiter == " "):
-                raise InputError(
-                    f"{file}: line {line + 1} has {len(cells)} cells where other rows have "
-                    f"{width}: {text[:60]!r}. Mend or delete it."
-                )
-            for column, cell in enumerate([*cells, *[""] * width][:width]):
-                if layout.numeric[column]:
-                    number = to_number(cell, layout.decimal)
-                    if number is None or not np.isfinite(number):
-                        faults.setdefault(column, _fault(file, line, names[column], cell))
-                    values[row, column] = np.nan if number is None else number
-    values[:, np.logical_not(layout.numeric)] = np.nan
-    return values, faults
+def _aside(cells: Sequence[str], layout: Layout, closing: bool) -> str:
+    """Return what kind of row this is, unless it is data. A `closing` row has no data below it."""
+    label = next(filter(None, cells), "")
+    count = sum(label in row for row in layout.sample[:-3])  # A condition may be called "mean".
+    if _SUMMARY.fullmatch(label) and ("total" in label.lower() or (closing and not count)):
+        return "a total" if count <= _RARE * len(layout.sample) else ""
+    due = [cell for cell, wanted in zip(cells[1:], layout.numeric[1:], strict=False) if wanted]
+    last = filled(cells) - 1
+    if len(due) > 1 and not any(due) and last and not is_number(cells[last]):
+        return "" if any(any(row[last:]) for row in layout.sample) else "an event"
+    prose = re.match(r"\D{3}", label) and not MISSING.fullmatch(label)
+    alone = not any(is_number(cell) or re.search(r"\d[.,]\d+$", cell) for cell in cells)
+    # In a column of names, one more name is a row whose values are missing.
+    named = not layout.numeric[0] and len(cells) >= len(layout.numeric)
+    named = named and len(label.split()) <= max(len(row[0].split()) for row in layout.sample)
+    return "a footer" if closing and prose and alone and not named else ""
 
 
-def _fault(file: str, line: int, name: str, cell: str) -> str:
-    place = f"{file}: line {line + 1}, column {name!r},"
+def _first_shifted(cells: Sequence[str], layout: Layout, closing: bool) -> int:
+    """Return the first column that a cell too many or too few may have shifted in a row."""
+    width, last = len(layout.numeric), int(np.flatnonzero(layout.numeric)[-1])
+    if len(cells) <= last and not closing:  # The last row may just be cut short.
+        return 0
+    if filled(cells) <= width or not is_number(cells[last + 1]):
+        return width
+    for number, (cell, after) in enumerate(pairwise(cells[: last + 1])):
+        fraction = after.isdigit() and any("." in row[number] for row in layout.sample)
+        thousands = re.fullmatch(r"\d{3}(\.\d*)?", after)
+        if not layout.numeric[number] or ((fraction or thousands) and cell.lstrip("-+").isdigit()):
+            return number
+    return last
+
+
+def _fault(place: str, name: str, cell: str) -> str:
+    found = f"holds {cell[:40]!r}, which is no number; mend it"
     if MISSING.fullmatch(cell):
         found = f"holds {cell!r} (a missing value, NaN or infinity)" if cell else "is empty"
-        return f"{place} {found}; fill or delete that row, or choose other columns."
-    return f"{place} holds {cell[:40]!r}, which is no number; mend it, or choose other columns."
+        found += "; fill or delete that row"
+    return f"{place}, column {name!r}, {found}, or choose other columns."
 
 
-def _describe_other(
-    name: str, column: int, rows: Sequence[tuple[int, int, str]], layout: Layout, file: str
+def _review(
+    text: _Text, layout: Layout, values: Array, odd: Array
+) -> tuple[dict[int, str], dict[int, int]]:
+    """Read the odd rows again, from the last.
+
+    Return what each row is that is no data, and the first row in which each column fails.
+    """
+    width, first = len(layout.numeric), layout.first
+    above = {row: content(text[row]) for row in range(first) if content(text[row])}
+    asides, slips, end = dict[int, str](), dict[int, int](), len(text)
+    for row in (first + np.flatnonzero(odd)[::-1]).tolist():
+        kept, closing = content(text[row]), row + 1 == end
+        cells = split(kept, layout.delimiter)
+        if width == 1 and text[row].strip() == '""':  # How pandas writes a lone missing value.
+            cells = [""]
+        elif not kept or (kept in above.values() and re.search(r"[^\W\d]", kept)):
+            asides[row] = "a gap" * (width == 1 and not closing and not text[row].strip())
+        elif kind := _aside(cells, layout, closing):
+            asides[row] = kind
+        if row in asides:
+            end -= closing
+            continue
+        numbers = [to_number(cell, layout.decimal) for cell in [*cells, *[""] * width][:width]]
+        values[row - first] = numbers
+        values[row - first, _first_shifted(cells, layout, closing) :] = np.nan
+        slips |= dict.fromkeys(np.flatnonzero(~np.isfinite(values[row - first])).tolist(), row)
+    if not any(layout.header):
+        asides |= dict.fromkeys(above, "a title")
+    elif width == 1 and not text[first - 1].strip():
+        asides[first - 1] = "a gap"
+    return dict(sorted(asides.items())), slips
+
+
+def _column(
+    name: str, number: int, slip: int | None, text: _Text, layout: Layout, file: str
 ) -> Column:
-    """Describe a column that does not mostly hold numbers."""
-    cells = (
-        (line, [*split(text, layout.delimiter), *[""] * (column + 1)][column])
-        for line, _, text in rows[:: max(len(rows) // 100, 1)]
-    )
-    odd = [(line, cell) for line, cell in cells if to_number(cell, layout.decimal) is None]
-    line, cell = odd[0] if odd else (layout.first, "")
-    if all(MISSING.fullmatch(cell) for _, cell in odd):
-        reason = "mostly empty"
+    """Describe a column, which first fails in the row `slip`."""
+    unit = layout.units[number] or "".join(re.findall(r"[(\[](.+)[)\]]$", name))
+    if not layout.numeric[number]:
+        cells = [row[number] for row in layout.sample if not MISSING.fullmatch(row[number])]
+        words = [cell for cell in cells if not is_number(cell)]
+        # A signal that cannot be read must not be left out, which would hide that.
+        signal = 2 * len(set(cells)) > len(layout.sample) and all(map(_DECORATED.fullmatch, words))
+        reason = "" if signal else "text" if words else "mostly empty"
+        word = [*words, ""][0]
+        at = text.data.find(word.encode(), text.starts[layout.first])
+        line = text.line(int(np.searchsorted(text.starts, at, "right")) - 1)
+        return Column(name, "", unit, reason, _fault(f"{file}: line {line}", name, word))
+    if slip is None:
+        return Column(name, "", unit)
+    place, cells = f"{file}: line {text.line(slip)}", split(content(text[slip]), layout.delimiter)
+    cell, width = [*cells[number:], ""][0], len(layout.numeric)
+    if len(cells) == width or to_number(cell, layout.decimal) is None:
+        return Column(name, "", unit, fault=_fault(place, name, cell))
+    fault = f"{place} has {len(cells)} cells where other rows have {width}: {text[slip][:60]!r}."
+    return Column(name, "", unit, fault=f"{fault} Mend or delete it.")
+
+
+def _source(text: _Text, layout: Layout, file: str) -> tuple[Source, Array]:
+    """Read the table, and return it with the numbers of its rows of data."""
+    check_upright(len(text), len(layout.numeric), file)
+    values, odd = _parse(text, layout, file)
+    asides, slips = _review(text, layout, values, odd)
+    rows = np.delete(np.arange(len(text)), [*range(layout.first), *asides])
+    values = values if len(rows) == len(values) else values[rows - layout.first]
+    names = unique([re.sub(r"^'(?=[-+=@])", "", " ".join(name.split())) for name in layout.header])
+    columns = [_column(name, n, slips.get(n), text, layout, file) for n, name in enumerate(names)]
+    notes = []
+    for kind, count in Counter(filter(None, asides.values())).items():
+        row = next(row for row in asides if asides[row] == kind)
+        more = f", as were {count - 1:,} more" * (count > 1)
+        notes.append(
+            f"Line {text.line(row)}, {text[row].strip()[:30]!r}, was skipped as {kind}{more}."
+        )
+
+    def take(numbers: Sequence[int]) -> Array:
+        return values if list(numbers) == list(range(len(names))) else values[:, numbers]
+
+    others = sum(bool(re.search(r"\w", text[row])) for row in {*range(layout.first), *asides})
+    own = ("the rows that are no data",) * (others > any(layout.header) + any(layout.units))
+    return Source("table", columns, len(values), take, notes=tuple(notes), own=own), rows
+
+
+def _decoded(path: Path) -> tuple[_Text, str]:
+    """Return the text, and the encoding that writes it back."""
+    data = path.read_bytes()
+    found = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best()
+    if found and (found.bom or found.encoding not in ("ascii", "utf_8")):
+        data = str(found).encode()
+    if found is None or b"\0" in data:
+        raise NotATableError(f"{path.name} holds NUL bytes, which no table does; check its suffix.")
+    return _Text(data), "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
+
+
+def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bool) -> Source:
+    """Read CSV, TSV, space-separated text or a sheet of a spreadsheet."""
+    suffix, encoding, sheets = path.suffix.lower(), "", list[str]()
+    if suffix in SPREADSHEETS:
+        sheets, grid = read_sheet(path, sheet, decimal or ".")
+        given = _Text(_joined(grid, "\t").encode())
     else:
-        # "4.2 mV" is a signal that cannot be read. Leaving it out would hide that.
-        decorated = all(_DECORATED.fullmatch(cell) for _, cell in odd)
-        reason = "" if decorated and len({cell for _, cell in odd}) > len(odd) / 2 else "text"
-    return Column(name, reason=reason, fault=_fault(file, line, name, cell))
+        given, encoding = _decoded(path)
+    outer = given.layout("\t" if sheets else "", decimal, path.name)
+    text, layout = given, outer
+    if transpose:
+        lines = [row for row in range(outer.first, len(given)) if content(given[row])]
+        turned = zip_longest(*(split(content(given[row]), outer.delimiter) for row in lines))
+        text = _Text(_joined(turned, "\t").encode())
+        layout = text.layout("\t", outer.decimal, path.name)
+    source, rows = _source(text, layout, path.name)
 
+    def patch(out: Path, change: Change) -> None:
+        values, down, across = np.asarray(change.values), rows.tolist(), list(change.numbers)
+        if transpose:
+            values, down, across = values.T, [lines[number] for number in across], down
+        if out.suffix.lower() != suffix:
+            _write_rows(out, _converted(text, layout, rows, change))
+        elif sheets:
+            patch_sheet(out, path, sheets[0], down, across, values)
+        else:
+            new = dict(zip(down, values, strict=True))
+            with out.open("w", encoding=encoding, newline="") as file:
+                for row in range(len(given)):
+                    cells = zip(across, new[row].tolist(), strict=True) if row in new else ()
+                    file.write(_patched(given[row], outer, cells))
 
-def _gaps(lines: Sequence[str], first: int, name: str, file: str) -> list[str]:
-    """Note the empty lines within a lone column, since each may stand for a missing value."""
-    cells = [line.strip() for line in lines]
-    if '""' in cells[first:]:  # As pandas and spreadsheets write an empty cell on its own.
-        raise InputError(_fault(file, cells.index('""', first), name, ""))
-    empty = [line for line in range(first, filled(cells)) if not cells[line]]
-    if not empty:
-        return []
-    return [f"Empty lines were skipped: {len(empty):,}, the first being line {empty[0] + 1}."]
-
-
-def open_table(path: Path, decimal: str | None) -> Source:
-    """Read CSV, TSV or space-separated text."""
-    lines, _ = _read_lines(path)
-    layout = find_layout(lines, decimal, path.name)
-    names = unique([" ".join(name.split()) for name in layout.header])
-    values = _parse_clean(lines[layout.first :], layout) if all(layout.numeric) else None
-    rows, notes, faults = list[tuple[int, int, str]](), list[str](), dict[int, str]()
-    if values is None:
-        rows, notes = _data_rows(lines, layout)
-        values, faults = _parse(rows, layout, names, path.name)
-    if len(names) == 1:
-        notes += _gaps(lines, layout.first, names[0], path.name)
-    columns = [
-        Column(name, type_from_name(name), layout.units[n], fault=faults.get(n, ""))
-        if layout.numeric[n]
-        else _describe_other(name, n, rows, layout, path.name)
-        for n, name in enumerate(names)
-    ]
-    return Source(
-        "table", columns, len(values), partial(values.take, axis=1), notes=(*layout.notes, *notes)
+    note = f"Of the sheets {listed(sheets)}, the first was read; --variable picks another."
+    notes, own = ([note], ["the other sheets"]) if sheets[1:] else ([], [])
+    return replace(
+        source,
+        sfreq=outer.sfreq,
+        notes=(*notes, *source.notes),
+        patch=patch,
+        own=(*own, *source.own),
     )
+
+
+def _patched(row: str, layout: Layout, new: Iterable[tuple[int, float]]) -> str:
+    """Put new values in some cells of a row, and leave every other character as it is."""
+    delimiter, decimal = layout.delimiter, layout.decimal
+    gap = r"^\s*|\s+" if delimiter == " " else rf"(?:^|[{delimiter}]) *"
+    cell = r"[^\s#]+" if delimiter == " " else rf"[^{delimiter}#\r\n]*"
+    parts = re.split(rf'({gap})("(?:[^"]|"")*"|{cell})', row)
+    for number, value in new:
+        text = repr(value).removesuffix(".0").replace(".", decimal)
+        quoted = parts[3 * number + 2].startswith('"') or delimiter in text
+        parts[3 * number + 2] = f'"{text}"' if quoted else text
+    return "".join(parts)
+
+
+def _converted(text: _Text, layout: Layout, rows: Array, change: Change) -> Iterator[list[Any]]:
+    """Yield the header, the units and the rows of data, with decimal points."""
+    yield from filter(any, (layout.header, layout.units))
+    for row, new in zip(rows.tolist(), np.asarray(change.values), strict=True):
+        cells: list[Any] = split(content(text[row]), layout.delimiter)
+        for number, cell in enumerate(cells):
+            if not cell.isdigit() and (value := to_number(cell, layout.decimal)) is not None:
+                cells[number] = value
+        for number, value in zip(change.numbers, new.tolist(), strict=True):
+            cells[number] = value
+        yield cells
 
 
 def _inert(cell: object) -> object:
@@ -179,68 +338,11 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if len(text) > 1 and text[0] in "=+-@" and not is_number(text) else cell
 
 
-def _join(cells: Iterable[object], delimiter: str) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter or "\t").writerow(cells)
-    return text.getvalue().removesuffix("\r\n")
-
-
-def _delimiter_for(path: Path) -> str:
-    return "," if path.suffix.lower() == ".csv" else "\t"
-
-
-def _spell(value: float, decimal: str) -> str:
-    return repr(value).removesuffix(".0").replace(".", decimal)
-
-
-def _rewritten(
-    lines: Sequence[str], layout: Layout, numbers: Sequence[int], values: Array
-) -> Iterator[str]:
-    """Yield the lines with the cells of the given columns replaced."""
-    changes = {start: (stop, text) for start, stop, text in _data_rows(lines, layout)[0]}
-    line, rows = 0, iter(values)
-    while line < len(lines):
-        stop, text = changes.get(line) or (line + 1, content(lines[line]))
-        cells = split(text, layout.delimiter)
-        rest = "".join(lines[line:stop])[len(text) :]
-        if line in changes:
-            for number, value in zip(numbers, next(rows).tolist(), strict=True):
-                cells[number] = _spell(value, layout.decimal)
-            yield _join(cells, layout.delimiter) + rest
-        elif any(_inert(cell) != cell for cell in cells):
-            yield _join(map(_inert, cells), layout.delimiter) + rest
-        else:
-            yield lines[line]
-        line = stop
-
-
-def _converted(
-    lines: Sequence[str], layout: Layout, numbers: Sequence[int], values: Array, delimiter: str
-) -> Iterator[str]:
-    """Yield the header and the rows alone, with a new delimiter and decimal points."""
-    for cells in filter(any, (layout.header, layout.units)):
-        yield _join(map(_inert, cells), delimiter) + "\n"
-    for (*_, text), new in zip(_data_rows(lines, layout)[0], values, strict=True):
-        cells = split(text, layout.delimiter)
-        for number, cell in enumerate(cells if layout.decimal == "," else ()):
-            if "," in cell and (old := to_number(cell, ",")) is not None:
-                cells[number] = _spell(old, ".")
-        for number, value in zip(numbers, new.tolist(), strict=True):
-            cells[number] = _spell(value, ".")
-        yield _join(cells, delimiter) + "\n"
-
-
-def rewrite_table(
-    path: Path, original: Path, decimal: str | None, numbers: Sequence[int], values: Array
-) -> None:
-    """Copy a table with new values in some columns. The same suffix keeps the whole layout."""
-    lines, encoding = _read_lines(original)
-    layout = find_layout(lines, decimal, original.name)
-    with path.open("w", encoding=encoding, newline="") as file:
-        if path.suffix.lower() == original.suffix.lower():
-            file.writelines(_rewritten(lines, layout, numbers, values))
-        else:
-            file.writelines(_converted(lines, layout, numbers, values, _delimiter_for(path)))
+def _write_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    safe = ([_inert(cell) if type(cell) is str else cell for cell in row] for row in rows)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        delimiter = "," if path.suffix.lower() == ".csv" else "\t"
+        csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(safe)
 
 
 def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
@@ -251,12 +353,9 @@ def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> Non
     arrays = [np.asarray(column) for column in columns.values()]
     if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1:
         raise InputError(f"columns must be vectors of one length, not {[a.shape for a in arrays]}.")
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=_delimiter_for(scratch), lineterminator="\n")
-        writer.writerow(map(_inert, columns))
-        for start, stop in spans(0, len(arrays[0]), len(arrays)):
-            parts = [array[start:stop] for array in arrays]
-            cells = [
-                p.tolist() if p.dtype.kind in "biuf" else map(_inert, p.tolist()) for p in parts
-            ]
-            writer.writerows(zip(*cells, strict=True))
+    blocks = (
+        zip(*(array[start:stop].tolist() for array in arrays), strict=True)
+        for start, stop in spans(0, len(arrays[0]), len(arrays))
+    )
+    with replacing(path) as scratch:
+        _write_rows(scratch, chain([columns], chain.from_iterable(blocks)))

@@ -67,18 +67,14 @@ def _thinned(row: Array) -> tuple[Array, Array]:
     return np.repeat(starts, 2), extremes.ravel()
 
 
-# Importing scipy.signal for its `welch` would slow a short report by well over a tenth.
 def _welch(rows: Array, rate: float) -> tuple[Array, Array]:
     """Return frequencies above zero, and each row's power density there in dB."""
+    from scipy.signal import spectrogram
+
     length = int(min(np.clip(_WINDOW_SECONDS * rate, *_WINDOW_SAMPLES), max(rows.shape[1] // 4, 2)))
-    window = np.hanning(length + 2)[1:-1]
-    powers = []
-    for row in rows:
-        pieces = np.lib.stride_tricks.sliding_window_view(row, length)[:: length // 2]
-        spectrum = np.fft.rfft((pieces - pieces.mean(axis=1, keepdims=True)) * window)
-        powers.append(np.mean(np.abs(spectrum[:, 1:]) ** 2, axis=0))
-    density = 2 * np.array(powers) / (rate * window @ window)
-    return np.fft.rfftfreq(length, 1 / rate)[1:], 10 * np.log10(np.maximum(density, _LEAST_POWER))
+    # This is `welch`, which gives the same in several times as long.
+    frequencies, _, densities = spectrogram(rows, rate, "hann", length, length // 2)
+    return frequencies[1:], 10 * np.log10(np.maximum(densities.mean(axis=2)[:, 1:], _LEAST_POWER))
 
 
 def sources(

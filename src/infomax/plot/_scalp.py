@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from .._core import checks
@@ -22,7 +23,7 @@ FEWEST_PLACES = 3  # Those of a plane.
 _MOST_MAPS = 72  # More would be too small to read.
 _PIXELS = 120
 _MARGIN = 0.14  # How far the nose, and a map, reach beyond the head, in its radii.
-_SMOOTHING = 1e-9  # Too little to see, but it lets two sensors share a place, as gradiometers do.
+_JITTER = 1e-5  # Too little to see. MNE cannot triangulate places that are all on one circle.
 _ANGLES = np.linspace(0, 2 * np.pi, 65)
 
 
@@ -49,30 +50,29 @@ class Scalp:
     def __init__(self, points: Array) -> None:
         self.head = 1 / (_MARGIN + max(1.0, float(np.hypot(*points.T).max())))
         self.points = points * self.head
-        side = np.linspace(-1, 1, _PIXELS)
-        grid = np.stack(np.meshgrid(side, -side), axis=-1).reshape(-1, 2)
-        # Far from the electrodes the spline would only be guessing.
-        directions = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
-        reach = (self.points @ directions).max(axis=0) + _MARGIN * self.head
-        self._inside = (grid @ directions <= reach).all(axis=1)
-        self._pixels = grid[self._inside]
 
     def images(self, weights: Array) -> Array:
         """Interpolate each column of electrodes × components, as shares of its largest weight."""
-        from scipy.interpolate import RBFInterpolator
+        from mne.viz import plot_topomap
 
-        peaks = np.abs(weights).max(axis=0)
-        # A thin-plate spline includes a plane, which electrodes in one line do not fix.
-        in_line = np.linalg.matrix_rank(self.points - self.points[0]) < 2
-        spline = RBFInterpolator(
-            self.points,
-            weights / np.where(peaks > 0, peaks, 1),
-            smoothing=_SMOOTHING,
-            kernel="linear" if in_line else "thin_plate_spline",
-        )
-        images = np.full((len(peaks), _PIXELS**2), np.nan)
-        images[:, self._inside] = spline(self._pixels).T
-        return images.reshape(-1, _PIXELS, _PIXELS)
+        # Where sensors share a place, as gradiometers do, the strongest is shown.
+        points, places = np.unique(self.points.round(4), axis=0, return_inverse=True)
+        points += np.random.default_rng(0).normal(0, _JITTER, points.shape)
+        scratch, images = Figure().subplots(), []
+        options = {"contours": 0, "sensors": False, "outlines": None, "show": False}
+        for column in weights.T:
+            order, values = np.argsort(np.abs(column)), np.zeros(len(points))
+            values[places[order]] = column[order] / (np.abs(column).max() or 1)
+            image, _ = plot_topomap(
+                values, points, axes=scratch, res=_PIXELS, sphere=1.0, extrapolate="head", **options
+            )
+            images.append(np.ma.filled(image.get_array(), np.nan)[::-1])
+            image.remove()
+        # Far from the electrodes the map would only be guessing.
+        side, directions = np.linspace(-1, 1, _PIXELS), np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
+        reach = (points @ directions).max(axis=0) + _MARGIN * self.head
+        inside = (np.stack(np.meshgrid(side, -side), axis=-1) @ directions <= reach).all(axis=-1)
+        return np.where(inside, images, np.nan)
 
     def decorate(self, ax: Axes, centres: Array) -> list[Any]:
         """Draw the head, its nose and the electrodes about each centre."""

@@ -1,0 +1,130 @@
+"""Open a recording of any format, write one, and check that it reads back the same."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..._core.errors import InputError
+from .._columns import listed
+from .._data import Source, suffix_of
+from .brainvision import open_brainvision, write_brainvision
+from .edf import open_edf, write_edf
+from .eeglab import open_eeglab, write_eeglab_set
+from .fif import open_fif, write_fif
+from .reading import MARKER_TYPE, Content, describe, events
+
+_OWN = {
+    **dict.fromkeys((".edf", ".bdf"), (open_edf, write_edf)),
+    **dict.fromkeys((".fif", ".fif.gz"), (open_fif, write_fif)),
+    ".vhdr": (open_brainvision, write_brainvision),
+    ".set": (open_eeglab, write_eeglab_set),
+}
+# `mne.io.read_raw` does not know these by their suffix.
+_READERS = {".raw": "read_raw_egi", ".egi": "read_raw_egi", ".ncs": "read_raw_neuralynx"}
+_READERS |= {f".ns{number}": "read_raw_nsx" for number in range(1, 7)}
+_FLOAT32 = 2.0**-22  # Two roundings to float32, of the value and of FIF's calibration.
+_FACETS: dict[str, Callable[[Any], Any]] = {
+    "the date": lambda inst: inst.info["meas_date"],
+    "the subject's details": lambda inst: (
+        set((inst.info["subject_info"] or {}).values()) - {"X", 0, ""}
+    ),
+    "the filters' settings": lambda inst: (
+        (inst.info["highpass"], inst.info["lowpass"]) != (0, inst.info["sfreq"] / 2)
+    ),
+    "the marks of bad channels": lambda inst: inst.info["bads"],
+    "the projectors": lambda inst: inst.info["projs"],
+    "the types of the MEG channels": lambda inst: "meg" in inst,
+    "the sensors' positions": lambda inst: any(
+        np.nan_to_num(c["loc"][:3]).any() for c in inst.info["chs"]
+    ),
+    "the annotations' channels": lambda inst: (
+        inst.annotations and any(map(len, inst.annotations.ch_names))
+    ),
+}
+
+
+def open_recording(path: Path) -> Source:
+    """Open a file or a folder that MNE reads."""
+    suffix = suffix_of(path)
+    if suffix in _OWN:
+        source = _OWN[suffix][0](path)
+    else:
+        name = (
+            "read_raw_bti" if re.match("[ce],rf", path.name) else _READERS.get(suffix, "read_raw")
+        )
+        try:
+            raw = getattr(mne.io, name)(path.parent if suffix == ".ncs" else path, verbose="error")
+        except ValueError as error:
+            if "Unsupported file type" not in str(error):
+                raise
+            raise InputError(
+                f"{path.name} is in a format that infomax does not read; save a recording as "
+                "EDF or FIF, and other numbers as CSV or .npy."
+            ) from error
+        source = describe(path, raw)
+    source.take(source.readable[:1])[source.n_rows - 1 :]  # A file that is cut short fails here.
+    return source
+
+
+def write_recording(out: Path, content: Content) -> None:
+    """Write a new file, in the format that the suffix names."""
+    if isinstance(content.mne, mne.BaseEpochs) and not suffix_of(out).startswith(".fif"):
+        raise InputError(f"A new {out.suffix} file would lose the epochs' events; write FIF.")
+    foreign = [name for name in content.mne.ch_names if not name.isascii()]
+    if foreign and suffix_of(out) not in (".vhdr", ".set"):
+        raise InputError(
+            f"{out.name} can hold only ASCII names, unlike {foreign[0]!r}; write .vhdr."
+        )
+    _OWN[suffix_of(out)][1](out, content)
+
+
+def _difference(new: Source, content: Content) -> str:
+    """Say how a file differs from what it should hold, by more than its format's precision."""
+    columns = [new.columns[number] for number in new.readable]
+    if (new.n_rows, len(columns)) != content.values.shape or not np.isclose(
+        new.sfreq or 0, content.mne.info["sfreq"], 1e-6
+    ):
+        return "change the number of channels or samples, or their rate"
+    for column, old in zip(columns, content.columns, strict=True):
+        if column.name != old.name:
+            return f"rename {old.name!r}"
+    rounded = getattr(new.mne, "orig_format", "") in ("short", "int")
+    steps = np.array([0.501 * column.step * rounded for column in columns])
+    codes = np.array([column.type == "stim" for column in content.columns])
+    found = new.take(new.readable)
+    for rows, wanted in content.values.blocks():
+        slack = np.where(codes, 1e-6, steps + _FLOAT32 * np.abs(wanted))
+        wrong = ~np.isclose(found[rows], wanted, 0, np.nan_to_num(slack), equal_nan=True).all(
+            axis=0
+        )
+        if wrong.any():
+            return f"change the values of {columns[wrong.argmax()].name!r}"
+    if new.epoched:
+        return "" if np.array_equal(new.mne.events, content.mne.events) else "change the events"
+    there, due = (
+        Counter((row, MARKER_TYPE.sub("", text)) for row, _, text in events(inst))
+        for inst in (new.mne, content.mne)
+    )
+    return next(
+        (f"lose or move the event {text!r} at sample {row}" for row, text in due - there), ""
+    )
+
+
+def checked(out: Path, content: Content) -> list[str]:
+    """Read a file back, refuse it if values or events have changed, and name what it lacks."""
+    other = "the recording's own format" if suffix_of(out).startswith(".fif") else "FIF"
+    try:
+        new = open_recording(out)
+    except Exception as error:  # Each of MNE's readers has its own errors.
+        raise InputError(f"{out.name} would not read back ({error}); write {other}.") from error
+    if difference := _difference(new, content):
+        raise InputError(f"Writing {out.name} would {difference}; write {other}.")
+    units = {new.columns[n].name: new.columns[n].unit for n in new.readable}
+    lost = [f"{c.name} ({c.unit})" for c in content.columns if c.unit and c.unit != units[c.name]]
+    lacking = [name for name, facet in _FACETS.items() if facet(content.mne) and not facet(new.mne)]
+    return lacking + [f"the units of {listed(lost)}"] * bool(lost)
