@@ -1,5 +1,6 @@
 """`infomax ica` and `infomax clean` as whole processes: start-up, reading, fit and pictures.
 
+`--tables` times only the reading of CSV.
 `--long [MINUTES]` times a long EDF and FIF file instead, and measures the memory allocated.
 """
 
@@ -85,13 +86,13 @@ def tables():
     import infomax as im
 
     rows = []
-    for shape in (500, 2), (200_000, 2), (30_000, 64):
+    for shape in (500, 2), (200_000, 2), (2_000_000, 2), (30_000, 64), (200_000, 32):
         values = np.random.default_rng(0).laplace(size=shape).round(4)
         im.io.write_table("x.csv", {f"E{n}": column for n, column in enumerate(values.T)})
-        ours, _ = timed(lambda: im.io.read("x.csv"), 3)
-        theirs, _ = timed(lambda: pd.read_csv("x.csv"), 3)
-        rows.append((f"{shape[0]:,} × {shape[1]}", ours, theirs))
-    show("Reading CSV, in seconds", ["table", "infomax", "pandas"], rows)
+        ours, _ = timed(lambda: im.io.read("x.csv"), 7)
+        theirs, _ = timed(lambda: pd.read_csv("x.csv"), 7)
+        rows.append((f"{shape[0]:,} × {shape[1]}", ours, theirs, ours / theirs))
+    show("Reading CSV, in seconds", ["table", "infomax", "pandas", "×"], rows)
 
 
 def long_files(minutes):
@@ -124,10 +125,13 @@ def long_files(minutes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", type=int, nargs="?", const=60, metavar="MINUTES")
-    minutes = parser.parse_args().long
+    parser.add_argument("--tables", action="store_true")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        if minutes:
-            long_files(minutes)
+        if arguments.long:
+            long_files(arguments.long)
+        elif arguments.tables:
+            tables()
         else:
             commands()
             tables()

@@ -38,7 +38,7 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number with either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
 def content(row: str) -> str:

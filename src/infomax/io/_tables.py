@@ -9,6 +9,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, pairwise, zip_longest
 from pathlib import Path
@@ -28,7 +30,12 @@ from ._staging import replacing
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 # A layout is judged by about this many bytes from the top, and as many from all along. More would
 # find rarer forms, and slow the reading of every table.
-_SAMPLE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 20_000, 8, 300
+_SAMPLE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 8, 200
+_BLOCK = 1 << 17  # Bytes that stay in the cache.
+_PARSED, _MOST_THREADS = (
+    1 << 22,
+    6,
+)  # Bytes to a thread, and threads, as pandas has for a whole file.
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std|sd):?", re.I)
 _RARE = 0.1  # No more than this share of the rows are subtotals.
 _DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")  # Such as "4.2 mV".
@@ -42,13 +49,13 @@ class _Text:
     """The rows of a table, with their endings. A quoted cell may hold several lines."""
 
     def __init__(self, data: bytes) -> None:
-        self.data, codes = data, np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(codes == ord("\n")) + 1
-        if b"\r" in data and data.count(b"\r") > np.sum(codes[ends - 2] == ord("\r")):
-            ends = np.array([found.end() for found in re.finditer(rb"\r\n?|\n", data)])
-        self.starts = np.concatenate([[0], ends[ends < len(data)], [len(data)]])
-        if b'"' in data:
-            quotes = np.searchsorted(np.flatnonzero(codes == ord('"')), self.starts)
+        self.data, self.codes = data, np.frombuffer(data, np.uint8)
+        ends, returns = self._after("\n"), self._after("\r")
+        if len(lone := returns[self.codes.take(returns, mode="clip") != ord("\n")]):
+            ends = np.union1d(ends, lone)
+        self.starts = np.concatenate([[0], ends[: np.searchsorted(ends, len(data))], [len(data)]])
+        if len(quotes := self._after('"')):
+            quotes = np.searchsorted(quotes, self.starts, "right")
             odd, inner = np.flatnonzero(np.diff(quotes) % 2).tolist(), list[int]()
             for first, last in pairwise(odd):
                 opens = re.search(r'(^|[,;\t|]) *"([^"]|"")*$', content(self[first]))
@@ -56,6 +63,14 @@ class _Text:
                 if opens and closes:
                     inner += range(first + 1, last + 1)
             self.starts = np.delete(self.starts, inner)
+
+    def _after(self, character: str) -> Array:
+        """Return the place after each occurrence."""
+        blocks = range(0, len(self.data) * (character.encode() in self.data), _BLOCK)
+        found = (
+            np.flatnonzero(self.codes[n : n + _BLOCK] == ord(character)) + (n + 1) for n in blocks
+        )
+        return np.concatenate([np.empty(0, int), *found])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -90,41 +105,44 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
 
     width, count = len(layout.numeric), len(text) - layout.first
     wanted = np.flatnonzero(layout.numeric).tolist()
-    values, odd = np.full((count, width), np.nan, order="F"), np.zeros(count, bool)
+    values, odd = np.zeros((count, width), order="F"), np.zeros(count, bool)
     # A header of our own has one more column, which catches the rows that are too long.
     header = layout.delimiter.join(map(str, range(width + 1))).encode()
-    start = text.starts[layout.first]
-    options: dict[str, Any] = {"skip_blank_lines": False, "skipinitialspace": True}
+    options: dict[str, Any] = {"keep_default_na": False, "na_values": [""], "index_col": False}
+    options |= {"sep": r"\s+" if layout.delimiter == " " else layout.delimiter, "low_memory": False}
+    options |= {"decimal": layout.decimal, "usecols": [*wanted, width], "skip_blank_lines": False}
     if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its default drops digits.
         options["float_precision"] = "round_trip"
-    stop = 0
-    try:
-        for chunk in pd.read_csv(
-            io.BytesIO(b"\n".join([header, memoryview(text.data)[start:]])),
-            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
-            decimal=layout.decimal,
-            usecols=[*wanted, width],
-            index_col=False,
-            low_memory=False,
-            chunksize=next(spans(0, count, width))[1],
-            **options,
-        ):
-            rows, stop = slice(stop, stop + len(chunk)), stop + len(chunk)
-            odd[rows] = chunk.pop(str(width)).notna()
-            for number, (_, cells) in zip(wanted, chunk.items(), strict=True):
-                if cells.dtype.kind not in "iuf":
-                    cells = cells.map(lambda cell: to_number(str(cell).strip(), layout.decimal))
-                values[rows, number] = cells.to_numpy(float)
-                odd[rows] |= ~np.isfinite(values[rows, number])
-    except ValueError:
-        stop = -1
-    if stop != count:
-        row = next((row for row in range(layout.first, len(text)) if text[row].count('"') % 2), 0)
-        raise InputError(f"{file}: line {text.line(row)} has a quote that is not closed; mend it.")
+    starts, length = text.starts[layout.first :], max(_PARSED * count // len(text.data), width)
+
+    def parse(start: int) -> None:
+        rows, stop = slice(start, start + length), min(start + length, count)
+        data = b"\n".join([header, memoryview(text.data)[starts[start] : starts[stop]]])
+        padded = b'"' in data or f"{layout.delimiter} ".encode() in data[-_SAMPLE_BYTES:]
+        frame = pd.DataFrame()
+        with suppress(pd.errors.ParserError):
+            frame = pd.read_csv(io.BytesIO(data), skipinitialspace=padded, **options)
+        if len(frame) != stop - start:
+            lines = range(layout.first + start, layout.first + stop)
+            line = text.line(max(lines, key=lambda row: text[row].count('"') % 2))
+            raise InputError(f"{file}: line {line} has a quote that is not closed; mend it.")
+        odd[rows] = frame.pop(str(width)).notna()
+        for name in frame.columns[[dtype.kind not in "iuf" for dtype in frame.dtypes]]:
+            frame[name] = frame[name].map(lambda cell: to_number(str(cell).strip(), layout.decimal))
+        values[rows, wanted] = numbers = frame.to_numpy(float)
+        odd[rows] |= ~np.isfinite(numbers).all(axis=1)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        list(pool.map(parse, range(0, count, length)))
     if not layout.numeric[0]:  # Then comments and totals can have numbers in all the right places.
-        pattern = re.compile(rf'[\r\n] *"?(#|{_SUMMARY.pattern}\W)'.encode(), re.I)
-        found = [match.start() + 1 for match in pattern.finditer(text.data, start)]
-        odd[np.searchsorted(text.starts, found, "right") - 1 - layout.first] = True
+        heads = np.lib.stride_tricks.sliding_window_view(text.codes, min(len(text.data), 10))
+        heads = (
+            heads[np.minimum(text.starts[layout.first : -1], len(heads) - 1)] | 32
+        )  # Lower case.
+        heads = np.strings.lstrip(heads.view(f"S{heads.shape[1]}")[:, 0], b' "')
+        for head in (b"#", b"total", b"subtotal"):
+            odd |= np.strings.startswith(heads, head)
+        odd[-_FEWEST_ROWS:] = True
     return values, odd
 
 
@@ -232,8 +250,9 @@ def _source(text: _Text, layout: Layout, file: str) -> tuple[Source, Array]:
     check_upright(len(text), len(layout.numeric), file)
     values, odd = _parse(text, layout, file)
     asides, slips = _review(text, layout, values, odd)
-    rows = np.delete(np.arange(len(text)), [*range(layout.first), *asides])
-    values = values if len(rows) == len(values) else values[rows - layout.first]
+    rows = np.arange(layout.first, len(text))
+    if below := [row - layout.first for row in asides if row >= layout.first]:
+        rows, values = np.delete(rows, below), np.delete(values, below, axis=0)
     names = unique([re.sub(r"^'(?=[-+=@])", "", " ".join(name.split())) for name in layout.header])
     columns = [_column(name, n, slips.get(n), text, layout, file) for n, name in enumerate(names)]
     notes = []
@@ -245,7 +264,8 @@ def _source(text: _Text, layout: Layout, file: str) -> tuple[Source, Array]:
         )
 
     def take(numbers: Sequence[int]) -> Array:
-        return values if list(numbers) == list(range(len(names))) else values[:, numbers]
+        in_a_row = len(numbers) and (np.diff(numbers) == 1).all()
+        return values[:, slice(numbers[0], numbers[-1] + 1) if in_a_row else list(numbers)]
 
     others = sum(bool(re.search(r"\w", text[row])) for row in {*range(layout.first), *asides})
     own = ("the rows that are no data",) * (others > any(layout.header) + any(layout.units))
@@ -255,9 +275,12 @@ def _source(text: _Text, layout: Layout, file: str) -> tuple[Source, Array]:
 def _decoded(path: Path) -> tuple[_Text, str]:
     """Return the text, and the encoding that writes it back."""
     data = path.read_bytes()
-    found = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best()
+    # Most of a long table is ASCII, which says nothing of its encoding.
+    blocks = (data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK))
+    telling = b"".join(block for block in blocks if not block.isascii() or b"\0" in block)
+    found = charset_normalizer.from_bytes(telling, threshold=1, cp_isolation=_ENCODINGS).best()
     if found and (found.bom or found.encoding not in ("ascii", "utf_8")):
-        data = str(found).encode()
+        data = data.decode(found.encoding).removeprefix("\ufeff").encode()
     if found is None or b"\0" in data:
         raise NotATableError(f"{path.name} holds NUL bytes, which no table does; check its suffix.")
     return _Text(data), "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
