@@ -106,6 +106,7 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
     width, count = len(layout.numeric), len(text) - layout.first
     wanted = np.flatnonzero(layout.numeric).tolist()
     values, odd = np.zeros((count, width), order="F"), np.zeros(count, bool)
+    values[:, np.logical_not(layout.numeric)] = np.nan
     # A header of our own has one more column, which catches the rows that are too long.
     header = layout.delimiter.join(map(str, range(width + 1))).encode()
     options: dict[str, Any] = {"keep_default_na": False, "na_values": [""], "index_col": False}
@@ -135,11 +136,9 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         list(pool.map(parse, range(0, count, length)))
     if not layout.numeric[0]:  # Then comments and totals can have numbers in all the right places.
-        heads = np.lib.stride_tricks.sliding_window_view(text.codes, min(len(text.data), 10))
-        heads = (
-            heads[np.minimum(text.starts[layout.first : -1], len(heads) - 1)] | 32
-        )  # Lower case.
-        heads = np.strings.lstrip(heads.view(f"S{heads.shape[1]}")[:, 0], b' "')
+        windows = np.lib.stride_tricks.sliding_window_view(text.codes, min(len(text.data), 10))
+        lower = windows[np.minimum(starts[:-1], len(windows) - 1)] | ord(" ")
+        heads = np.strings.lstrip(lower.view(f"S{lower.shape[1]}")[:, 0], b' "')
         for head in (b"#", b"total", b"subtotal"):
             odd |= np.strings.startswith(heads, head)
         odd[-_FEWEST_ROWS:] = True
