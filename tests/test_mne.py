@@ -21,7 +21,7 @@ def recording():
     mixing = rng.normal(size=(8, 8)) * np.array([1e-5] * 6 + [1e-13] * 2)[:, None]
     info = mne.create_info([*EEG, "M1", "M2", "EOG"], 100, ["eeg"] * 6 + ["mag"] * 2 + ["eog"])
     raw = mne.io.RawArray(np.vstack([mixing @ sources, 1e-4 * sources[0]]), info)
-    raw.set_montage("spherical_1020")
+    raw.set_montage("easycap-M1")
     return raw, sources
 
 

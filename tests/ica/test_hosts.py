@@ -1,5 +1,8 @@
 """ICA inside other people's programs: their threads, their PyTorch settings and their arrays."""
 
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -44,6 +47,19 @@ def test_overlapping_fits_limit_every_thread_and_leave_no_limit(monkeypatch, sco
         assert other.submit(blas.get_num_threads).result() == 1
         other.submit(second.__exit__, None, None, None).result()
         assert blas.get_num_threads() == other.submit(blas.get_num_threads).result() == 4
+
+
+def test_the_real_blas_gets_its_threads_back_after_overlapping_fits():
+    script = """if True:
+        from concurrent.futures import ThreadPoolExecutor
+        from infomax._ica.backend import _limits, threads
+        before, first, second, other = _limits(), threads(), threads(), ThreadPoolExecutor(1)
+        first.__enter__(), other.submit(second.__enter__).result()
+        assert max(_limits(), default=1) == 1
+        first.__exit__(None, None, None), other.submit(second.__exit__, None, None, None).result()
+        assert _limits() == other.submit(_limits).result() == before"""
+    limits = {f"{library}_NUM_THREADS": "2" for library in ("OMP", "OPENBLAS", "MKL")}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | limits, check=True)
 
 
 def test_without_a_blas_to_ask_the_environment_sets_the_threads(monkeypatch):

@@ -1,6 +1,7 @@
 """Recordings come back whole. Other libraries write them here, and read what we have written."""
 
 import itertools
+import struct
 import warnings
 from contextlib import contextmanager
 
@@ -391,13 +392,34 @@ def test_epochs_stay_epochs(tmp_path, name):
 @pytest.mark.parametrize("suffix", [".vhdr", ".set"])
 def test_positions_are_carried_over(tmp_path, suffix):
     raw = mne.io.RawArray(X.T / 1e6, mne.create_info(["Fp1", "C4", "Oz"], 100, "eeg"))
-    raw.set_montage("spherical_1020").save(tmp_path / "x_raw.fif")
+    raw.set_montage("easycap-M1").save(tmp_path / "x_raw.fif")
     im.io.write(tmp_path / f"y{suffix}", X, like=im.io.read(tmp_path / "x_raw.fif"))
     old, new = (
         [c["loc"][:3] for c in r.info["chs"]]
         for r in (raw, mne.io.read_raw(tmp_path / f"y{suffix}"))
     )
     np.testing.assert_allclose(new, old, atol=1e-6)
+
+
+def test_other_makers_formats_go_to_fif(tmp_path):
+    codes = np.arange(len(X)) % 700 == 5
+    header = struct.pack(">i6hi5hih", 4, 2020, 1, 1, 1, 1, 1, 0, 250, 3, 1, 0, 0, len(X), 1)
+    samples = np.column_stack([X, codes]).astype(">f4")
+    (tmp_path / "egi.raw").write_bytes(header + b"DIN1" + samples.tobytes())
+    data = im.io.read(tmp_path / "egi.raw")
+    im.io.write(tmp_path / "y_raw.fif", -data.values, like=data)
+    expected = np.column_stack([-X / 1e6, codes])
+    np.testing.assert_allclose(mne.io.read_raw(tmp_path / "y_raw.fif").get_data().T, expected, 1e-6)
+    with pytest.raises(im.InputError, match=r"Cannot write a \.raw file"):
+        im.io.write(tmp_path / "y.raw", data.values, like=data)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_an_event_at_the_very_end_stays(tmp_path, suffix):
+    data = im.io.read(save(tmp_path, ".edf", X, 100, 0 * X[:, 0], [(len(X), 0, "end, at last")]))
+    with losing_details():
+        im.io.write(tmp_path / f"y{suffix}", -data.values, like=data)
+    assert opened(tmp_path / f"y{suffix}")[2] == {(len(X), 0, "end, at last")}
 
 
 def test_a_file_that_is_cut_short(tmp_path):

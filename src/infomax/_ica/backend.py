@@ -149,7 +149,9 @@ def _limits() -> list[int]:
 
 def _limit(limits: Iterable[int]) -> None:
     for library, limit in zip(_blas(), limits, strict=False):
-        library.set_num_threads(limit)
+        # threadpoolctl lets only the first living thread that sets OpenBLAS's limit set it again.
+        if library.get_num_threads() != limit:
+            library.set_num_threads(limit)
 
 
 def _limit_process(limits: list[int]) -> None:

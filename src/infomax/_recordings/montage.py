@@ -27,7 +27,10 @@ def _flatten(direction: Array) -> Array:
 @cache
 def _standard() -> dict[str, Array]:
     """Return the places of the 10-5 system on a sphere, which hold those of 10-20 and 10-10."""
-    places = _montage("spherical_1005")
+    from mne.channels import get_builtin_montages
+
+    ideal = "spherical_1005" in get_builtin_montages()  # Older MNE has only a real head.
+    places = _montage("spherical_1005" if ideal else "standard_1005")
     places |= {alias: places[name] for alias, name in _ALIASES.items()}
     return {name: place / places["fpz"][1] for name, place in places.items()}
 

@@ -1,12 +1,13 @@
 """How the commands deliver a result: on the terminal, as JSON, and in a folder."""
 
 import dataclasses
+import io
 import json
 import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,10 @@ class Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         _RUNNING.set(ctx)
-        return super().invoke(ctx)
+        ctx.obj = sys.stdout
+        # Only `say` may print there. EGI's reader prints at every block, which would spoil JSON.
+        with redirect_stdout(io.StringIO()):
+            return super().invoke(ctx)
 
 
 def plain(text: object) -> str:
@@ -44,9 +48,10 @@ def tell(message: str) -> None:
 
 def say(text: object) -> None:
     """Print lines on stdout, even where its encoding lacks a character."""
-    encoding = sys.stdout.encoding or "utf-8"
+    stdout = _RUNNING.get().obj
+    encoding = stdout.encoding or "utf-8"
     lines = "\n".join(map(plain, str(text).split("\n")))
-    print(lines.encode(encoding, "replace").decode(encoding))
+    print(lines.encode(encoding, "replace").decode(encoding), file=stdout)
 
 
 def as_json(value: Any) -> Any:

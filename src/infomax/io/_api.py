@@ -35,7 +35,7 @@ _KINDS |= {
     **dict.fromkeys((".ahdr", ".cef", ".dap", ".dpa", ".hdr", ".lay", ".rs3"), "recording"),
     **dict.fromkeys((".ds", ".mff", ".mefd"), "recording"),
 }
-_HEADERS = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}
+_PARTS = {".vhdr": (".eeg", ".vmrk", ".dat"), ".set": (".fdt",), ".lay": (".dat",)}
 _RATE_TOLERANCE = 1e-3  # So that a rate may be typed with four digits.
 _HELD_VALUES = 1 << 24  # 134 MB. Writing goes through the values thrice, so these are held.
 
@@ -63,8 +63,9 @@ def _open_source(path: Path, **options: Any) -> Source:
         raise InputError(f"{path} does not exist.")
     if path.is_dir() and suffix not in (".zarr", ".ds", ".mff", ".mefd"):
         raise InputError(f"{path} is a folder; give a file.")
-    if suffix in _HEADERS and (header := path.with_suffix(_HEADERS[suffix])).exists():
-        raise InputError(f"{path.name} is a part of {header.name}; give that file.")
+    for header in (path.with_suffix(main) for main, parts in _PARTS.items() if suffix in parts):
+        if header.exists():
+            raise InputError(f"{path.name} is a part of {header.name}; give that file.")
     try:
         source = _open_kind(path, **options)
     except (InputError, ModuleNotFoundError, MemoryError, PermissionError):

@@ -28,8 +28,8 @@ _NAMES = {
     "eog": r"\w{0,2}eog\w?|loc|roc",
     "ecg": r"\w?e[ck]g\w{0,3}",
     "emg": r"\w?emg\w?|chin",
-    "auxiliary": r"exg|aux|dc|analog|digital|other|gsr|eda|erg|resp(iration)?|airflow|thor(ax)?|"
-    r"abd(o|omen)?|snore|s[ap]o|plet(h)?|ppg|pulse|hr|temp(erature)?|photic|battery|cq|hsi|"
+    "auxiliary": r"exg|aux|misc|dc|analog|digital|other|gsr|eda|erg|resp(iration)?|thor(ax)?|"
+    r"airflow|abd(o|omen)?|snore|s[ap]o|plet(h)?|ppg|pulse|hr|temp(erature)?|photic|battery|cq|hsi|"
     r"acc(el(erometer|eration)?)?[xyz]?|gyro?(scope)?[xyz]?|pow|(delta|theta|alpha|beta|gamma) \w+",
     "time": _TIME,
     # These also occur in the names of signals, so the values must bear them out.

@@ -1,6 +1,7 @@
 """Scalp maps."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +45,32 @@ def placed(fit: "Unmixing", positions: Positions) -> tuple[list[int], Array]:
     return numbers, points
 
 
+@cache
+def _scratch() -> Axes:
+    return Figure().subplots()
+
+
+@lru_cache(_MOST_MAPS)  # A report shows each map twice.
+def _interpolated(points: bytes, values: bytes) -> Array:
+    """Return the pixels that MNE would draw for these float64 values, from the top."""
+    from mne.viz import plot_topomap
+
+    image, _ = plot_topomap(
+        np.frombuffer(values),
+        np.frombuffer(points).reshape(-1, 2),
+        axes=_scratch(),
+        res=_PIXELS,
+        sphere=1.0,
+        extrapolate="head",
+        contours=0,
+        sensors=False,
+        outlines=None,
+        show=False,
+    )
+    image.remove()
+    return np.ma.filled(image.get_array(), np.nan)[::-1]
+
+
 class Scalp:
     """Turns weights at the electrodes into images that fill the square from -1 to 1."""
 
@@ -53,21 +80,14 @@ class Scalp:
 
     def images(self, weights: Array) -> Array:
         """Interpolate each column of electrodes × components, as shares of its largest weight."""
-        from mne.viz import plot_topomap
-
         # Where sensors share a place, as gradiometers do, the strongest is shown.
         points, places = np.unique(self.points.round(4), axis=0, return_inverse=True)
         points += np.random.default_rng(0).normal(0, _JITTER, points.shape)
-        scratch, images = Figure().subplots(), []
-        options = {"contours": 0, "sensors": False, "outlines": None, "show": False}
+        images = []
         for column in weights.T:
             order, values = np.argsort(np.abs(column)), np.zeros(len(points))
             values[places[order]] = column[order] / (np.abs(column).max() or 1)
-            image, _ = plot_topomap(
-                values, points, axes=scratch, res=_PIXELS, sphere=1.0, extrapolate="head", **options
-            )
-            images.append(np.ma.filled(image.get_array(), np.nan)[::-1])
-            image.remove()
+            images.append(_interpolated(points.tobytes(), values.tobytes()))
         # Far from the electrodes the map would only be guessing.
         side, directions = np.linspace(-1, 1, _PIXELS), np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
         reach = (points @ directions).max(axis=0) + _MARGIN * self.head

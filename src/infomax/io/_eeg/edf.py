@@ -141,6 +141,7 @@ class _Edf:
     def _annotate(self, annotations: Sequence[Annotation], sfreq: float, count: int) -> Array:
         """Add one more signal of annotations to the header, and return its bytes by record."""
         rows, (clock, joined) = [""] * count, self.pieces(sfreq)
+        self.parts["records"] = str(count)  # It may be -1, which EDF+ does not allow.
 
         def spelled(time: float) -> str:
             return np.format_float_positional(time, 9, trim="-")

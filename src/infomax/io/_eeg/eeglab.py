@@ -43,7 +43,6 @@ def open_eeglab(path: Path) -> Source:
     source = describe(path, inst, {name: ("µV" * (kind != "stim"), 1e-6) for name, kind in kinds})
     places = [path.parent / data, path.with_suffix(".fdt")] if isinstance(data, str) else []
     samples = [place for place in places if place.is_file()][:1]
-    shape, dtype = np.shape(data), np.result_type(np.asarray(0 if samples else data), "f4")
     event = fields.get("event")
     extra = (
         [n for n in event if n not in ("type", "latency", "duration")]
@@ -54,16 +53,16 @@ def open_eeglab(path: Path) -> Source:
     own += [f"the events' fields {', '.join(extra)}"] * bool(extra and not epoched)
 
     def patch(out: Path, change: Change) -> None:
-        values = source.merged(change.numbers, change.values)
         new: dict[str, Any] = {"filename": out.name}
         if samples:
+            values = source.merged(change.numbers, change.values)
             write_samples(out.with_suffix(".fdt"), values, [1] * values.shape[1], "<f4")
             new["data"] = new["datfile"] = f"{out.stem}.fdt"
+        else:  # Channels × times × epochs.
+            new["data"] = np.array(data, np.result_type(data, "f4"), order="F", ndmin=2)
+            new["data"].T.reshape(source.n_rows, -1)[:, change.numbers] = np.asarray(change.values)
         if change.numbers:
             new["icaact"] = np.empty((0, 0))  # EEGLAB would rebuild the data from stale sources.
-            new.setdefault(
-                "data", None if samples else np.asarray(values, dtype).T.reshape(shape, order="F")
-            )
         if change.annotations:
             new["event"] = _more_events(path, change.annotations)
         patch_mat(out, path, new | {f"EEG/{name}": value for name, value in new.items()})

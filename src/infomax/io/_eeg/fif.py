@@ -139,7 +139,10 @@ def write_fif(out: Path, content: Content) -> None:
     inst.save(out, fmt="single" if single else "double", verbose="error")
     if isinstance(inst, mne.BaseEpochs) or not len(inst.annotations):
         return
-    if events(mne.io.read_raw_fif(out, allow_maxshield="yes", verbose="error")) != events(inst):
+    saved = mne.io.read_raw_fif(out, allow_maxshield="yes", verbose="error")
+    if events(saved) != events(inst):  # FIF rounds the sampling rate to float32 too.
+        marks, ratio = inst.annotations.copy(), inst.info["sfreq"] / saved.info["sfreq"]
+        marks.onset, marks.duration = ratio * marks.onset, ratio * marks.duration
         first = out.rename(out.with_name(f"first-{out.name}"))
-        _write_tags(out, _annotated(_tags(first), inst.annotations, out))
+        _write_tags(out, _annotated(_tags(first), marks, out))
         first.unlink()

@@ -24,9 +24,14 @@ _OWN = {
     ".vhdr": (open_brainvision, write_brainvision),
     ".set": (open_eeglab, write_eeglab_set),
 }
-# `mne.io.read_raw` does not know these by their suffix.
-_READERS = {".raw": "read_raw_egi", ".egi": "read_raw_egi", ".ncs": "read_raw_neuralynx"}
-_READERS |= {f".ns{number}": "read_raw_nsx" for number in range(1, 7)}
+# By the file's name, those of MNE's readers that `read_raw` does not find or cannot call.
+_READERS: dict[str, Callable[..., Any]] = {
+    r"\.(raw|egi)$": lambda path: mne.io.read_raw_egi(path),
+    r"\.ns[1-6]$": lambda path: mne.io.read_raw_nsx(path),
+    r"\.data$": lambda path: mne.io.read_raw_nicolet(path, "eeg"),
+    r"\.ncs$": lambda path: mne.io.read_raw_neuralynx(path.parent),
+    r"^[ce],rf": lambda path: mne.io.read_raw_bti(path),
+}
 _FLOAT32 = 2.0**-22  # Two roundings to float32, of the value and of FIF's calibration.
 _FACETS: dict[str, Callable[[Any], Any]] = {
     "the date": lambda inst: inst.info["meas_date"],
@@ -54,11 +59,10 @@ def open_recording(path: Path) -> Source:
     if suffix in _OWN:
         source = _OWN[suffix][0](path)
     else:
-        name = (
-            "read_raw_bti" if re.match("[ce],rf", path.name) else _READERS.get(suffix, "read_raw")
-        )
+        readers = (_READERS[name] for name in _READERS if re.search(name, path.name, re.I))
         try:
-            raw = getattr(mne.io, name)(path.parent if suffix == ".ncs" else path, verbose="error")
+            with mne.use_log_level("error"):
+                raw = next(readers, mne.io.read_raw)(path)
         except ValueError as error:
             if "Unsupported file type" not in str(error):
                 raise
