@@ -150,6 +150,12 @@ def test_rounding_that_the_response_cannot_resolve_changes_nothing(size):
     assert "draws from a density" in repr(rounded)
 
 
+def test_a_series_that_holds_its_values_is_not_discrete():
+    rng = np.random.default_rng(0)
+    held = np.repeat(rng.normal(size=3000), rng.geometric(0.6, size=3000))
+    assert im.information(SHARP, held).bits == pytest.approx(np.log2(1e5), abs=1)
+
+
 def test_samples_within_a_mixture_keep_their_error():
     x = np.random.default_rng(0).normal(size=1000)
     info = im.information(SHARP, stimuli.Mixture([x, stats.norm(50)]))

@@ -25,15 +25,11 @@ Measure = Callable[[Encoder, Stimulus], Estimate]
 _BOTH = "The samples could be discrete or not, so the bounds are wide enough for both readings."
 _ON_GRID = "a discrete stimulus, since they lie on an even grid that the response resolves"
 _NORMAL_ENTROPY = LOG_ROOT_2PI + 0.5
-_VALUES_PER_RESPONSE = (
-    30  # With more to each response that can be told apart, they act as a density.
-)
+_VALUES_PER_RESPONSE = 30  # With more to each distinct response, values act as a density.
+_AS_SURE = 1.1  # Times the density's error. A rounded density has the same, but for rounding.
 _LEAST_LOSS = 1e-3  # To a grid. Steps of two noise deviations lose a twentieth of that.
 _SHARP = 0.02  # Noise, in steps, that blurs an edge of the grid by under 0.04 nats.
-_MOST_PROBES, _PROBE_WORK = (
-    1000,
-    1e8,
-)  # Samples at which the grid is looked at, and multiplications.
+_MOST_PROBES, _PROBE_WORK = 1000, 1e8  # Samples at which to look at the grid; multiplications.
 _CERTAIN = 1e6  # Deviations. Any more tell two values apart no better.
 
 
@@ -56,14 +52,18 @@ def reread(
         if not samples.too_few_to_tell:
             return found
         return _holding(found, measure(reduced, replace(samples, discrete=False)))
-    other = _by_ties(reduced, samples, found, measure, rng)
+    tied = _by_ties(reduced, samples, found, measure, rng)
+    # A series that holds each value for a while has ties too, so those only raise a doubt.
+    other = tied if tied and samples.without_holds().is_often_tied else None
     if not other and stimulus.dimension > 1:
         other = _by_entropy(encoder, stimulus.as_samples, found, measure, rng)
     if samples.dimension == 1 and (rounded := _by_rounding(reduced, samples, found, measure)):
         # That is the surest reading, unless another shows that few of its points are used.
         other = other if other and other.upper < rounded.value else rounded
-    if not other or (other.value >= found.value - found.error and other.error > 1.1 * found.error):
-        return found
+    if not other:
+        return _holding(found, tied) if tied else found
+    if other.value >= found.value - found.error and other.error > _AS_SURE * found.error:
+        return found  # The response does not tell the readings apart, and this one is surer.
     both = _holding(replace(other, mean_count=found.mean_count), found)
     return replace(both, modelled=(other.lower, other.upper))
 
@@ -173,8 +173,8 @@ def _distances(encoder: Encoder, samples: Samples, steps: Array) -> Array:
 
 def _confusion(distance: Array) -> Array:
     """Return the entropy that Gaussian noise leaves of points so many deviations apart."""
-    z, weights = normal_grid(8, 129)
-    table = np.geomspace(1, 12, 400)  # Below, the points act as a density; above, none is confused.
+    z, weights = normal_grid(8, 65)
+    table = np.geomspace(1, 12, 150)  # Below, the points act as a density; above, none is confused.
     away = np.arange(-12, 13)[:, None, None] * table[:, None]
     entropies = logsumexp(-away * (z + away / 2), axis=0) @ weights
     return np.interp(np.log(distance), np.log(table), entropies) - np.log(np.minimum(distance, 1))

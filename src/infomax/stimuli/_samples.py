@@ -89,6 +89,10 @@ class Samples(Stimulus):
         """Whether many samples repeat, beside any values that stand out by doing so."""
         return self.n_unrepeated < (1 - _OFTEN_TIED) * self._tally[1][~self._is_atom].sum()
 
+    def without_holds(self) -> "Samples":
+        """Return the samples that differ from the one before."""
+        return Samples(self.values[np.diff(self.values, axis=0, prepend=np.nan).any(axis=1)])
+
     @cached_property
     def steps(self) -> Array | None:
         """The spacing in each input of an even grid that the samples lie on, if there is one."""

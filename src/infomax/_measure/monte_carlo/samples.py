@@ -203,15 +203,17 @@ class SampleBounds(Method):
                 else f"The bounds assume nothing, and are wide because {count:,} samples cannot "
                 f"show more than {np.log2(count):.1f} bits, and settle only values well below that."
             )
-        if self._check and self._check.failed and (notes or modelled):
+        if not self._check or not (notes or modelled):
+            return tuple(notes)
+        if self._check.failed:
             notes.append(
                 "The check on held-out samples failed: the density behind the estimate does not "
                 f"fit them, so the error was widened{'' if modelled else ' to the bounds'}."
             )
-        elif modelled:
+        else:
             notes.append(
-                "The estimate and its error rest on a fitted density that passed its check on "
-                "held-out samples."
+                f"The estimate {'and its error rest' if modelled else 'rests'} on a fitted density "
+                "that passed its check on held-out samples."
             )
         return tuple(notes)
 
