@@ -69,11 +69,12 @@ def reread(
 
 
 def _holding(estimate: Estimate, other: Estimate) -> Estimate:
-    """Widen the bounds to hold another reading too."""
+    """Widen the bounds and the error to hold another reading too."""
     if estimate.lower <= other.value <= estimate.upper and other.error <= 2 * estimate.error:
         return estimate
     lower, upper = min(estimate.lower, other.lower), max(estimate.upper, other.upper)
-    return replace(estimate, lower=lower, upper=upper).noting(_BOTH)
+    modelled = min(estimate.modelled[0], other.lower), max(estimate.modelled[1], other.upper)
+    return replace(estimate, lower=lower, upper=upper, modelled=modelled).noting(_BOTH)
 
 
 def _by_ties(
