@@ -67,6 +67,7 @@ FORMS = {
     "remarks beyond the columns": CLEAN.replace("0.0913", "0.0913,moved, twice"),
     "names in a title": "title:a, sampling:128, labels:Fp1 Fp2 Cz, chan:3, units:emotiv\n" + rows(),
     "names in a comment": "# Channels: Fp1, Fp2, Cz\n# Rate: 128\n" + rows(),
+    "long preamble": "# gain: 1\n" * 3000 + CLEAN,
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "other units": "Fp1,Fp2,Cz,x\nuV,uV,uV,g\n" + rows(after=lambda n: [np.sin(n)]),
     "heart": "Fp1,Fp2,Cz,ECG\n" + rows(after=lambda n: [np.sin(n)]),
@@ -114,6 +115,15 @@ def test_without_names_no_row_is_lost_or_invented(read, header):
     data = read(header + rows())
     assert data.names == ("0", "1", "2")
     np.testing.assert_array_equal(data.values, X)
+
+
+def test_a_header_of_numbers_is_noted_and_a_lone_comma_is_seen(read):
+    data = read("400,450,500\n" + rows())
+    assert data.names == ("400", "450", "500") and "skipped as the header" in data.notes[0]
+    whole = "1;2\n2;1\n" * 2000
+    assert read(f"a;b\n{whole}7,5;2\n{whole}", "a").values.max() == 7.5
+    with pytest.raises(im.InputError, match="may group thousands"):
+        read(f"a;b\n{whole}7,500;2\n{whole}")
 
 
 def test_spike_times_and_a_timed_stimulus(read):
@@ -237,6 +247,20 @@ def test_channels_as_rows(read, tmp_path, named):
     np.testing.assert_array_equal(data.values, X)
     im.io.write(tmp_path / "new.csv", X / 7 + 0.01, like=data)
     assert (tmp_path / "new.csv").read_text() == text(X / 7 + 0.01)
+
+
+def test_a_long_table_is_read_in_blocks_that_lose_no_row(read, monkeypatch):
+    monkeypatch.setattr("infomax.io._tables._PARSED", 5000)
+    body = rows(before=lambda n: ['"a\nb"' if n == 7 else "c"]).replace("\n", "\n\n") * 100
+    data = read("who,Fp1,Fp2,Cz\n" + body)
+    np.testing.assert_array_equal(data.values, np.tile(X, (100, 1)))
+
+
+def test_values_that_were_changed_in_place_are_written(read, tmp_path):
+    data = read(CLEAN)
+    data.values[:, 1] *= 2
+    im.io.write(tmp_path / "new.csv", data.values, like=data)
+    np.testing.assert_array_equal(im.io.read(tmp_path / "new.csv").values, X * [1, 2, 1])
 
 
 def test_a_spreadsheet_keeps_its_other_cells_and_sheets(tmp_path):

@@ -319,7 +319,7 @@ def write(
     """
     path, rows = Path(path), _checked_values(values, like)
     suffix, sfreq = suffix_of(path), sfreq or (like.sfreq if like else None)
-    source = like.source if like else Source.of("array", rows)
+    source = _reopened(like) if like else Source.of("array", rows)
     numbers, kind = like.numbers if like else source.readable, _KINDS.get(suffix, "table")
     same = like and suffix == suffix_of(like.path) and (kind != "recording" or sfreq == like.sfreq)
     patch = source.patch if same or kind == source.kind == "table" else None
@@ -349,15 +349,27 @@ def write(
             lost += [] if patch else lacking
         elif not patch:
             _write_numbers(scratch, source, source.merged(numbers, rows), like, sfreq)
-        if like and not (path.exists() and path.samefile(like.path)):
-            for old in filter(
-                Path.exists, (path.with_name(f.name) for f in scratch.parent.iterdir())
-            ):
-                if any(map(old.samefile, source.companions)):
-                    raise InputError(f"{old} is a part of {like.path.name}; choose another name.")
+        if like:
+            _check_companions(scratch.parent, path, like)
     if lost:
         warn(f"{path.name} leaves behind {'; '.join(lost)}.", DataWarning)
     return annotated
+
+
+def _reopened(like: Data) -> Source:
+    """Return the file as it is now. The caller may have changed `like.values` in place."""
+    source = _open_source(like.path, **like.options)
+    if (source.names, source.n_rows) != (like.source.names, like.source.n_rows):
+        raise InputError(f"{like.path} has changed since it was read; read it again.")
+    return source
+
+
+def _check_companions(written: Path, path: Path, like: Data) -> None:
+    """Refuse to replace a part of the original, unless all of it is being replaced."""
+    olds = [old for new in written.iterdir() if (old := path.with_name(new.name)).exists()]
+    parts = [old for old in olds if any(map(old.samefile, like.source.companions))]
+    if parts and not any(map(like.path.samefile, olds)):
+        raise InputError(f"{parts[0]} is a part of {like.path.name}; choose another name.")
 
 
 def _unconvertible(source: Source, kind: str) -> list[str]:

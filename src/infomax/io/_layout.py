@@ -3,8 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, tee
 
 from .._core.errors import InputError
 
@@ -123,34 +124,42 @@ def _decimal(rows: Sequence[Sequence[str]], delimiter: str, file: str) -> str:
     return "," if votes[","] > votes["."] else "."
 
 
-def _first_row(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int:
-    """Return where the data start. A first row with a slip in it must not pass for a header."""
-    headed = False
-    for position, cells in enumerate(rows):
+def _above(
+    rows: Iterable[str], delimiter: str, numeric: Sequence[bool], sample: Sequence[Sequence[str]]
+) -> list[str]:
+    """Return the rows above the data. A first row with a slip in it must not pass for a header."""
+    above, headed, first = list[str](), False, True
+    for row in rows:
+        cells = split(content(row), delimiter)
         due = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
         numbers, whole_row = sum(map(is_number, due)), len(cells) >= len(numeric)
         words = [cell for cell in due if not is_number(cell) and not MISSING.fullmatch(cell)]
         fractional = any(map(_FRACTION.search, due))
-        if not (headed or whole_row) and len(due) <= 1:
-            continue
         if not words:
             data = numbers > 0 or (headed and not any(due)) or min(map(len, due), default=0) > 2
         elif headed:
             data = fractional or 2 * numbers >= len(due)
         else:  # A header may name columns by numbers, but then after a word: "time,0.5,1.0".
-            data = fractional and bool(re.search(r"\d" if numbers else r"^\W?\d[\d.,]*\W$", due[0]))
-        if data and (numbers or whole_row):
-            return position or int(_counts_columns(cells, rows[1:]))
+            slip = r"\d" if numbers else r"^\W?\d[\d.,]*\W$"
+            data = fractional and bool(re.search(slip, due[0]))
+        if data and (whole_row or (numbers and (headed or len(due) > 1))):
+            return [*above, row] if first and _numbers_columns(cells, sample) else above
         headed = headed or (filled(cells) >= len(numeric) and len(words) == len(due))
-    return 0
+        first = first and not cells
+        above.append(row)
+    return []
 
 
-def _counts_columns(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Recognise the header 0,1,2 that a data frame without names is saved with."""
+def _numbers_columns(cells: Sequence[str], sample: Sequence[Sequence[str]]) -> bool:
+    """Recognise a header of whole numbers, such as the 0,1,2 of a data frame without names."""
     cells = cells[cells[0] == "" :]
-    counting = any(list(cells) == [str(n + base) for n in range(len(cells))] for base in (0, 1))
-    fractional = any(_FRACTION.search(cell) for row in below for cell in row)
-    return counting and bool(below) and len(cells) >= (2 if fractional else 5)
+    if len(sample) < 2 or not all(map(str.isdecimal, cells)):
+        return False
+    numbers, below = list(map(int, cells)), [cell for row in sample for cell in row]
+    fractions = sum(map(bool, map(_FRACTION.search, below))) / len(below)
+    if any(numbers == list(range(base, base + len(cells))) for base in (0, 1)):
+        return len(cells) >= (2 if fractions else 5)  # Counts often run 0,1,2 by chance.
+    return len(cells) > 2 and numbers == sorted(set(numbers)) and fractions > 0.9
 
 
 def _header(
@@ -171,8 +180,8 @@ def _header(
         several = delimiter != " " and filled(cells) > 1
         if line > min(texts) and not units and all(map(_UNIT.fullmatch, cells)):
             units = [cell.strip("()[]") for cell in cells]
-        elif re.search(r"[:=]\s*\d|^%", cells[0]):  # A setting, such as "rate: 128".
-            continue
+        elif re.search(r"[:=]\s*\d|^%", cells[0]) and not filled(cells) == width > 1:
+            continue  # A setting, such as "rate: 128".
         elif filled(cells) == width or (several and len(cells) >= width):
             return cells, units
         elif filled(cells) == width - 1 > 1 and '"' in text:
@@ -203,11 +212,11 @@ class Layout:
 
 
 def find_layout(
-    top: Sequence[str], spread: Sequence[str], delimiter: str, decimal: str | None, file: str
+    lines: Iterator[str], sample: Sequence[str], delimiter: str, decimal: str | None, file: str
 ) -> Layout:
-    """Judge a table by its `top` rows, and by rows that are `spread` all along it."""
-    starts = {line: text for line, text in enumerate(map(content, top)) if text}
-    texts = [*starts.values()][:1] + [text for text in map(content, spread) if text]
+    """Judge a table by its first `lines`, and by a `sample` from all along it."""
+    lines, again = tee(lines)
+    texts = [*islice(filter(None, map(content, again)), 1), *filter(None, map(content, sample))]
     texts = [" ".join(text.splitlines()) for text in texts]
     delimiter = delimiter or _delimiter(texts, decimal, file)
     rows = [split(text, delimiter) for text in texts[1:]]
@@ -223,14 +232,12 @@ def find_layout(
     rows = [row + [""] * (width - len(row)) for row in rows]
     numeric = [2 * sum(is_number(row[n]) for row in rows) >= len(rows) for n in range(width)]
 
-    first = [0, *starts][
-        bool(starts) + _first_row([split(t, delimiter) for t in starts.values()], numeric)
-    ]
-    header, units = _header(top[:first], delimiter, width, file)
+    above = _above(lines, delimiter, numeric, rows)
+    header, units = _header(above, delimiter, width, file)
     width = max(width, filled(header))
     header, units, *rows = ([*cells, *[""] * width][:width] for cells in (header, units, *rows))
     numeric += [False] * (width - len(numeric))
-    stated = _STATED_RATE.search("\n".join(map(str.strip, top[:first])))
+    stated = _STATED_RATE.search("\n".join(map(str.strip, above)))
     sfreq = stated and float(stated[2].replace(",", ".")) * (1000 if stated[1] or stated[3] else 1)
     decimal = decimal or _decimal(rows, delimiter, file)
-    return Layout(delimiter, decimal, first, header, units, numeric, rows, sfreq or None)
+    return Layout(delimiter, decimal, len(above), header, units, numeric, rows, sfreq or None)

@@ -45,9 +45,8 @@ def read_sheet(path: Path, name: str | None, decimal: str) -> tuple[list[str], l
         if name is not None and name not in names:
             raise InputError(f"{path.name} has no sheet {name!r}; it has {', '.join(names)}.")
         for found in [name] if name else names:
-            if rows := book.parse(
-                found, header=None, dtype=object, na_filter=False
-            ).values.tolist():
+            cells = pd.read_excel(book, found, header=None, dtype=object, na_filter=False)
+            if rows := cells.to_numpy().tolist():
                 break
     rows = [[repr(c).replace(".", decimal) if type(c) is float else c for c in row] for row in rows]
     return sorted(names, key=found.__ne__), rows

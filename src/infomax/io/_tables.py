@@ -6,6 +6,7 @@ A spreadsheet, or a table on its side, first becomes upright text with tabs betw
 import csv
 import io
 import os
+import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,14 +29,13 @@ from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
 from ._staging import replacing
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-# A layout is judged by about this many bytes from the top, and as many from all along. More would
-# find rarer forms, and slow the reading of every table.
-_SAMPLE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 8, 200
+# A layout is judged by about this many bytes from all along the table. More would find rarer forms,
+# and slow the reading of every table.
+_SAMPLE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 12, 200
+_CLOSING_ROWS = 3  # Totals and footers seldom take more.
 _BLOCK = 1 << 17  # Bytes that stay in the cache.
-_PARSED, _MOST_THREADS = (
-    1 << 22,
-    6,
-)  # Bytes to a thread, and threads, as pandas has for a whole file.
+# Bytes to a thread, and threads, as pandas has when it reads a whole file.
+_PARSED, _MOST_THREADS = 1 << 22, 6
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std|sd):?", re.I)
 _RARE = 0.1  # No more than this share of the rows are subtotals.
 _DECORATED = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")  # Such as "4.2 mV".
@@ -78,6 +78,10 @@ class _Text:
     def __getitem__(self, row: int) -> str:
         return self.data[self.starts[row] : self.starts[row + 1]].decode()
 
+    def row_at(self, place: int) -> int:
+        """Return the row that holds this byte."""
+        return int(np.searchsorted(self.starts, place, "right")) - 1
+
     def line(self, row: int) -> int:
         """Return the number, from 1, of the line on which a row starts."""
         return len(self.data[: self.starts[row]].splitlines()) + 1
@@ -85,12 +89,12 @@ class _Text:
     def layout(self, delimiter: str, decimal: str | None, file: str) -> Layout:
         """Judge the table by a sample of its rows."""
         rows, share = range(len(self)), _SAMPLE_BYTES / (len(self.data) + 1)
-        count = int(np.clip(share * len(rows), _FEWEST_ROWS, _MOST_ROWS))
-        top = max(int(np.searchsorted(self.starts, _SAMPLE_BYTES)), _FEWEST_ROWS)
-        spread = [self[row] for row in rows[:: -(len(rows) // count + 1)]][::-1]
-        return find_layout(
-            [self[row] for row in rows[:top][:_MOST_ROWS]], spread, delimiter, decimal, file
-        )
+        count = min(int(np.clip(share * len(rows), _FEWEST_ROWS, _MOST_ROWS)), len(rows))
+        chosen = {*random.Random(0).sample(rows, count), *rows[-_CLOSING_ROWS:]}
+        marks = [self.data.rfind(mark) for mark in (b",", b".")]  # They may be rare.
+        chosen |= {self.row_at(place) for place in marks if place >= 0}
+        sample = [self[row] for row in sorted(chosen)]
+        return find_layout((self[row] for row in rows), sample, delimiter, decimal, file)
 
 
 def _joined(rows: Iterable[Iterable[object]], delimiter: str) -> str:
@@ -148,9 +152,10 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
 def _aside(cells: Sequence[str], layout: Layout, closing: bool) -> str:
     """Return what kind of row this is, unless it is data. A `closing` row has no data below it."""
     label = next(filter(None, cells), "")
-    count = sum(label in row for row in layout.sample[:-3])  # A condition may be called "mean".
-    if _SUMMARY.fullmatch(label) and ("total" in label.lower() or (closing and not count)):
-        return "a total" if count <= _RARE * len(layout.sample) else ""
+    if _SUMMARY.fullmatch(label):  # A condition may be called "mean" too.
+        count = sum(label in row for row in layout.sample[:-_CLOSING_ROWS])
+        rare = count <= _RARE * len(layout.sample) and "total" in label.lower()
+        return "a total" if rare or (closing and not count) else ""
     due = [cell for cell, wanted in zip(cells[1:], layout.numeric[1:], strict=False) if wanted]
     last = filled(cells) - 1
     if len(due) > 1 and not any(due) and last and not is_number(cells[last]):
@@ -214,6 +219,8 @@ def _review(
         slips |= dict.fromkeys(np.flatnonzero(~np.isfinite(values[row - first])).tolist(), row)
     if not any(layout.header):
         asides |= dict.fromkeys(above, "a title")
+    elif above and all(map(is_number, filter(None, layout.header))):
+        asides[max(above)] = "the header"
     elif width == 1 and not text[first - 1].strip():
         asides[first - 1] = "a gap"
     return dict(sorted(asides.items())), slips
@@ -231,8 +238,7 @@ def _column(
         signal = 2 * len(set(cells)) > len(layout.sample) and all(map(_DECORATED.fullmatch, words))
         reason = "" if signal else "text" if words else "mostly empty"
         word = [*words, ""][0]
-        at = text.data.find(word.encode(), text.starts[layout.first])
-        line = text.line(int(np.searchsorted(text.starts, at, "right")) - 1)
+        line = text.line(text.row_at(text.data.find(word.encode(), text.starts[layout.first])))
         return Column(name, "", unit, reason, _fault(f"{file}: line {line}", name, word))
     if slip is None:
         return Column(name, "", unit)
@@ -246,7 +252,6 @@ def _column(
 
 def _source(text: _Text, layout: Layout, file: str) -> tuple[Source, Array]:
     """Read the table, and return it with the numbers of its rows of data."""
-    check_upright(len(text), len(layout.numeric), file)
     values, odd = _parse(text, layout, file)
     asides, slips = _review(text, layout, values, odd)
     rows = np.arange(layout.first, len(text))
@@ -293,6 +298,9 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
         given = _Text(_joined(grid, "\t").encode())
     else:
         given, encoding = _decoded(path)
+    if len(given) and not transpose:
+        middle = given[len(given) // 2]
+        check_upright(len(given), max(len(middle.split(d)) for d in [*",;|", None]), path.name)
     outer = given.layout("\t" if sheets else "", decimal, path.name)
     text, layout = given, outer
     if transpose:
@@ -317,7 +325,7 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
                     cells = zip(across, new[row].tolist(), strict=True) if row in new else ()
                     file.write(_patched(given[row], outer, cells))
 
-    note = f"Of the sheets {listed(sheets)}, the first was read; --variable picks another."
+    note = f"The sheet {listed(sheets[:1])} was read; --variable picks one of {listed(sheets[1:])}."
     notes, own = ([note], ["the other sheets"]) if sheets[1:] else ([], [])
     return replace(
         source,
