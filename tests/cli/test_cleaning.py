@@ -87,7 +87,11 @@ def test_another_run_is_matched_by_name_and_keeps_all_else(run, fitted, out, mad
 def test_a_table_keeps_its_other_columns_and_its_glitches(run, fitted, tmp_path):
     x = X.copy()
     x[100, 2] = 1e6
-    other = {"time": np.arange(6000) / 100, "who": ["a b"] * 6000, "class": np.arange(6000) // 900}
+    other = {
+        "time": np.append(np.nan, np.arange(5999) / 100),
+        "who": ["a b"] * 6000,
+        "class": np.arange(6000) // 900,
+    }
     im.io.write_table("x.csv", {**other, **dict(zip(NAMES, x.T, strict=True))})
     found = run("clean", fitted, "x.csv", "--remove", 0, "--out", "y.csv")["files"][0]
     assert found["uncleaned"] == [[100, 101]]
@@ -179,7 +183,6 @@ def test_bad_input_gets_one_line_and_overwrites_nothing(run, fitted):
         assert message in run(*words, fails=True)
 
 
-@pytest.mark.filterwarnings("ignore:.* leaves behind the notes on transducers")
 def test_a_real_recording_loses_its_blinks_and_nothing_else(run, data):
     path = data / "eeg-motor" / "S001R03.edf"
     fit = run("ica", path, "--out", "fit")
@@ -226,6 +229,19 @@ def test_nan_under_an_annotation_is_fitted_around_and_kept(run):
     assert np.array_equal(np.isnan(cleaned), np.isnan(x))
     assert np.nanstd(cleaned - WITHOUT_FIRST, axis=0).max() < 1
     assert "NaN" in run("clean", "fit", "gap_raw.fif", "--remove", 0, "--out", "a.edf", fails=True)
+
+
+def test_skipped_buffers_and_epochs_are_cleaned_in_their_own_form(run, fitted):
+    raw = mne.io.RawArray(X.T * 1e-6, mne.create_info(NAMES, 100, "eeg")).set_meas_date(10**9)
+    mne.make_fixed_length_epochs(raw, 2).save("b-epo.fif")
+    raw.set_annotations(mne.Annotations(10, 2, "BAD_ACQ_SKIP")).save("a_raw.fif")
+    found = run("clean", fitted, "a_raw.fif", "b-epo.fif", "--remove", 0, "--out", "new")["files"]
+    cleaned = mne.io.read_raw(found[0]["out"]).get_data().T * 1e6
+    assert not cleaned[1000:1200].any() and (cleaned - WITHOUT_FIRST)[1200:].std() < 0.4
+    assert found[1]["out"].endswith("-clean-epo.fif")
+    assert (
+        np.hstack(mne.read_epochs(found[1]["out"]).get_data()).T * 1e6 - WITHOUT_FIRST
+    ).std() < 0.4
 
 
 def test_a_channel_that_is_dead_in_one_run_costs_no_run(run):

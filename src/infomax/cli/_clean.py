@@ -1,8 +1,10 @@
 """`infomax clean`: remove components from recordings."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,6 +13,8 @@ import infomax as im
 from ._options import Decimal, Force, Json, Sfreq, Transpose, Variable
 from ._output import RESULT, claim, labels, say, show
 
+# Ogg would lose a little more at each writing, and the others cannot be written.
+_INSTEAD = {".ogg": ".wav", ".xls": ".csv", ".ods": ".csv"}
 _COMPANIONS = {".vhdr": (".vmrk", ".eeg"), ".set": (".fdt",)}
 
 
@@ -25,37 +29,30 @@ def _components(text: str) -> list[int]:
     return sorted(numbers)
 
 
-def _own_ending(file: Path, asked: str | None, options: dict[str, Any]) -> str:
+def _ending(data: "im.io.Data", asked: str | None) -> str:
     """Return how the name of a cleaned file ends."""
-    source = im.io.read(file, signals_only=False, lazy=True, **options).source
-    own = file.suffix.lower()
-    # Ogg would lose a little more at each writing.
-    suffix = asked or (
-        ".fif"
-        if source.kind == "recording"
-        else {".ogg": ".wav", ".xls": ".csv", ".ods": ".csv"}.get(own, own)
-    )
+    own = ".fif" if data.kind == "recording" else data.path.suffix.lower()
+    suffix = asked or _INSTEAD.get(own, own)
     # MNE warns of any FIF file whose name does not end like this.
-    return ("-epo" if source.epoched else "_raw") * suffix.startswith(".fif") + suffix
+    return ("-epo" if data.source.epoched else "_raw") * suffix.startswith(".fif") + suffix
 
 
 def _targets(
-    files: list[Path], out: Path, wanted: str | None, options: dict[str, Any]
+    files: list[Path], out: Path, wanted: str | None, read: Callable[[Path], "im.io.Data"]
 ) -> list[Path]:
     """Return the file that each input becomes."""
     asked = wanted and f".{wanted.lower().lstrip('.')}"
     if asked and asked not in (*im.io.WRITABLE, *(file.suffix.lower() for file in files)):
         raise im.InputError(f"Unknown --format {wanted}; choose from {', '.join(im.io.WRITABLE)}.")
-    if re.fullmatch(r"\.[a-z]\w*", out.suffix.lower()) and (
-        out.suffix == ".zarr" or not out.is_dir()
-    ):
+    folder = out.is_dir() and out.suffix != ".zarr"
+    if re.fullmatch(r"\.[a-z]\w*", out.suffix.lower()) and not folder:
         if len(files) > 1:
             raise im.InputError(f"Several files cannot all become {out}; give --out a folder.")
         if asked and not out.name.lower().endswith(asked):
             raise im.InputError(f"--out {out} is not of --format {wanted}; drop one of the two.")
         return [out]
     return [
-        out / f"{label}-clean{_own_ending(file, asked, options)}"
+        out / f"{label}-clean{_ending(read(file), asked)}"
         for file, label in zip(files, labels(files), strict=True)
     ]
 
@@ -125,7 +122,9 @@ def clean(
     components = _components(",".join(remove))
     unmixing = _load(fit)
     options = {"variable": variable, "decimal": decimal, "transpose": transpose, "sfreq": sfreq}
-    targets = _targets(files, out, file_format, options)
+    names = unmixing.channels or [str(number) for number in range(unmixing.n_channels)]
+    read = partial(im.io.read_matching, names=names, lazy=True, **options)
+    targets = _targets(files, out, file_format, read)
     claim((path for target in targets for path in _written(target)), force)
     if any(target.exists() and target.samefile(fit / RESULT) for target in targets if fit.is_dir()):
         raise im.InputError(

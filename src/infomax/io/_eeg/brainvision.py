@@ -48,13 +48,14 @@ def open_brainvision(path: Path) -> Source:
         unit = [*_entry(header, f"Ch{number}").split(","), "", ""][3] or "µV"
         unit = re.sub("[\udc80-\udcff]+(?=C)", "°", unit).replace("\udcb5", "µ")  # From Latin-1.
         stated[channel["ch_name"]] = unit.replace("n/a", ""), channel["range"]
+    comment = header.partition("[Comment]")[2].strip().replace("\udcb5", "µ")
+    raw.info["description"] = comment.encode(errors="replace").decode() or None
     source = describe(path, raw, stated)
     # MNE calls a channel miscellaneous for want of a unit that it knows, or of coordinates.
+    kinds = {"": "", "µV": "eeg"}
     columns = [
-        replace(c, type="") if c.type == "misc" and not c.unit else c for c in source.columns
-    ]
-    columns = [
-        replace(c, type="eeg") if c.type == "misc" and c.unit == "µV" else c for c in columns
+        replace(c, type=kinds.get(c.unit, "misc")) if c.type == "misc" else c
+        for c in source.columns
     ]
     places = path.parent / _entry(header, "MarkerFile"), path.with_suffix(".vmrk")
     markers = [place for place in places if place.is_file()][:1]
@@ -80,10 +81,7 @@ def open_brainvision(path: Path) -> Source:
             out, text, _read(markers[0]) if markers else _NO_MARKERS.format(""), change.annotations
         )
 
-    own = ("the header's comments",) * bool(header.partition("[Comment]")[2].strip())
-    return replace(
-        source, columns=columns, patch=patch, own=own, companions=(*source.companions, *markers)
-    )
+    return replace(source, columns=columns, patch=patch, companions=(*source.companions, *markers))
 
 
 def write_samples(

@@ -217,6 +217,8 @@ def open_edf(path: Path) -> Source:
         raw = _read_raw(path, [*others, *faster])
     raw.rename_channels(names.get, verbose="error")
     raw.set_annotations(marks := edf.annotations(sfreq, raw.ch_names), verbose="error")
+    transducers = {signal["transducer"].strip(" \0") for signal in signals.values()} - {""}
+    raw.info["description"] = "; ".join(f"Transducer: {t}" for t in sorted(transducers)) or None
     factors = dict(zip(raw.ch_names, raw._raw_extras[0]["units"], strict=True))
     triggers = [raw.ch_names[number] for number in mne.pick_types(raw.info, stim=True)]
     slow = [name for name in raw.ch_names if rates[name] < sfreq]
@@ -256,7 +258,6 @@ def open_edf(path: Path) -> Source:
         "the annotations that lie outside the data": len(marks) > len(raw.annotations),
         "the amplifier's status bits above the triggers": status,
         f"the unit of {analogue}, which MNE reads as codes": analogue,
-        "the notes on transducers": any(s["transducer"].strip(" \0") for s in signals.values()),
     }
     return replace(
         source, columns=columns, take=take, notes=named(notes), patch=patch, own=named(own)

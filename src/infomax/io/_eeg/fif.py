@@ -21,6 +21,7 @@ _HEAD = struct.Struct(
     ">4i"
 )  # Kind, type, size, and where the next tag is: 0 just after, -1 nowhere.
 _TYPES = {2: ">i2", 16: ">i2", 3: ">i4", 4: ">f4", 5: ">f8"}
+_BUFFER = 997  # Samples. A prime, as MNE drops what BAD_ACQ_SKIP covers if that is whole buffers.
 _DIRECTORY, _DOUBLE, _MATRIX = 102, 5, 1 << 30
 
 
@@ -135,10 +136,11 @@ def open_fif(path: Path) -> Source:
 def write_fif(out: Path, content: Content) -> None:
     """Write a new file, in floats that are at least as fine as the original's numbers."""
     inst = content.mne
-    single = getattr(inst, "orig_format", "") in ("single", "short")
-    inst.save(out, fmt="single" if single else "double", verbose="error")
-    if isinstance(inst, mne.BaseEpochs) or not len(inst.annotations):
+    form = "single" if getattr(inst, "orig_format", "") in ("single", "short") else "double"
+    if isinstance(inst, mne.BaseEpochs):
+        inst.save(out, fmt=form, verbose="error")
         return
+    inst.save(out, fmt=form, buffer_size_sec=_BUFFER / inst.info["sfreq"], verbose="error")
     saved = mne.io.read_raw_fif(out, allow_maxshield="yes", verbose="error")
     if events(saved) != events(inst):  # FIF rounds the sampling rate to float32 too.
         marks, ratio = inst.annotations.copy(), inst.info["sfreq"] / saved.info["sfreq"]

@@ -1,5 +1,6 @@
 """Open a recording of any format, write one, and check that it reads back the same."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -34,9 +35,10 @@ _READERS: dict[str, Callable[..., Any]] = {
 }
 _FLOAT32 = 2.0**-22  # Two roundings to float32, of the value and of FIF's calibration.
 _FACETS: dict[str, Callable[[Any], Any]] = {
-    "the date": lambda inst: inst.info["meas_date"],
-    "the subject's details": lambda inst: (
-        set((inst.info["subject_info"] or {}).values()) - {"X", 0, ""}
+    "the date": lambda inst: str(inst.info["meas_date"])[:10] not in ("None", "1985-01-01"),
+    "the header's notes": lambda inst: inst.info["description"],
+    "the subject's details": lambda inst: any(
+        value and value != "X" for value in (inst.info["subject_info"] or {}).values()
     ),
     "the filters' settings": lambda inst: (
         (inst.info["highpass"], inst.info["lowpass"]) != (0, inst.info["sfreq"] / 2)
@@ -90,9 +92,8 @@ def write_recording(out: Path, content: Content) -> None:
 def _difference(new: Source, content: Content) -> str:
     """Say how a file differs from what it should hold, by more than its format's precision."""
     columns = [new.columns[number] for number in new.readable]
-    if (new.n_rows, len(columns)) != content.values.shape or not np.isclose(
-        new.sfreq or 0, content.mne.info["sfreq"], 1e-6
-    ):
+    rate = math.isclose(new.sfreq or 0, content.mne.info["sfreq"], rel_tol=_FLOAT32)
+    if not rate or (new.n_rows, len(columns)) != content.values.shape:
         return "change the number of channels or samples, or their rate"
     for column, old in zip(columns, content.columns, strict=True):
         if column.name != old.name:
@@ -100,12 +101,13 @@ def _difference(new: Source, content: Content) -> str:
     rounded = getattr(new.mne, "orig_format", "") in ("short", "int")
     steps = np.array([0.501 * column.step * rounded for column in columns])
     codes = np.array([column.type == "stim" for column in content.columns])
-    found = new.take(new.readable)
+    found, skipped = new.take(new.readable), np.zeros((new.n_rows, 1), bool)
+    for start, stop, text in [] if new.epoched else events(new.mne):
+        skipped[start:stop] |= text == "BAD_ACQ_SKIP"  # FIF stores no samples there.
     for rows, wanted in content.values.blocks():
-        slack = np.where(codes, 1e-6, steps + _FLOAT32 * np.abs(wanted))
-        wrong = ~np.isclose(found[rows], wanted, 0, np.nan_to_num(slack), equal_nan=True).all(
-            axis=0
-        )
+        slack = np.nan_to_num(np.where(codes, 1e-6, steps + _FLOAT32 * np.abs(wanted)))
+        right = np.isclose(found[rows], wanted, 0, slack, equal_nan=True) | skipped[rows]
+        wrong = ~right.all(axis=0)
         if wrong.any():
             return f"change the values of {columns[wrong.argmax()].name!r}"
     if new.epoched:
