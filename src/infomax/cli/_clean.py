@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -121,7 +121,12 @@ def clean(
     """
     components = _components(",".join(remove))
     unmixing = _load(fit)
-    options = {"variable": variable, "decimal": decimal, "transpose": transpose, "sfreq": sfreq}
+    options: dict[str, Any] = {
+        "variable": variable,
+        "decimal": decimal,
+        "transpose": transpose,
+        "sfreq": sfreq,
+    }
     names = unmixing.channels or [str(number) for number in range(unmixing.n_channels)]
     read = partial(im.io.read_matching, names=names, lazy=True, **options)
     targets = _targets(files, out, file_format, read)
