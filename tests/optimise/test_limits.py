@@ -15,7 +15,6 @@ def test_rescaling_stops_at_the_first_limit():
     limits = Limits(1.0, 9.0, 3.0)
     assert limits.rescale(np.array([0.1, 1]), 2) == pytest.approx([4, 2])
     assert limits.rescale(0.1) == pytest.approx(20)
-    assert 3.9 < limits.rescale(0.5, 2, rounding=0.02) < 4
 
 
 def test_a_tilt_is_exponential_and_spends_the_budget():

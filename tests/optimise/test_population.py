@@ -215,14 +215,14 @@ def test_ctrl_c_returns_and_the_checkpoint_resumes(
     def run(**options):
         return im.optimal_population(pixels, 3, starts=2, **QUICK | options)
 
-    whole, step, countdown = run(), _plan.Plan._stand_in, iter(range(calls, -10_000, -1))
+    whole, step, countdown = run(), _plan.StandInPlan._stand_in, iter(range(calls, -10_000, -1))
 
     def interrupted(*args):
         if next(countdown) == 0:
             raise KeyboardInterrupt
         return step(*args)
 
-    monkeypatch.setattr(_plan.Plan, "_stand_in", interrupted)
+    monkeypatch.setattr(_plan.StandInPlan, "_stand_in", interrupted)
     with pytest.warns(im.ConvergenceWarning, match="interrupted"):
         stopped = run(checkpoint=tmp_path / "run")
     assert not stopped.converged
@@ -239,8 +239,8 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeas
     """That release stopped at step 76 of the final 150. Unbroken, it gave the result below."""
     path = shutil.copy(Path(__file__).parents[1] / "saved/population-checkpoint-1.npz", tmp_path)
     covariance = [[2, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 0.5]]
-    step, calls = _plan.Plan._stand_in, []
-    monkeypatch.setattr(_plan.Plan, "_stand_in", lambda *args: calls.append(1) or step(*args))
+    step, calls = _plan.StandInPlan._stand_in, []
+    monkeypatch.setattr(_plan.StandInPlan, "_stand_in", lambda *args: calls.append(1) or step(*args))
     best = im.optimal_population(
         im.stimuli.Gaussian([1, 0, -1], covariance), 2, starts=2, checkpoint=path, **QUICK
     )

@@ -99,14 +99,3 @@ def _square_cells(points: Array, widths: ArrayLike) -> Array:
     """Return the cell of each point. Cells widen beyond two deviations, and end at twenty."""
     index = np.round(2 * np.arcsinh(np.clip(points, -20, 20) / 2) / widths)
     return np.unique(index @ [1e8, 1], return_inverse=True)[1]
-
-
-def noisy_copies(clean: Nodes, sd: Array, copies: int, rng: np.random.Generator) -> Nodes:
-    """Return the stimuli of `clean`, each with so many draws of noise, in opposite pairs."""
-    from scipy import sparse
-
-    count, dimension = clean.points.shape
-    noise = sd * rng.standard_normal((copies // 2, count, dimension))
-    points = (clean.points + np.vstack([noise, -noise])).reshape(-1, dimension)
-    kernel = sparse.hstack([sparse.eye_array(count) / copies] * copies, format="csr")
-    return Nodes(clean.weights, points, kernel)

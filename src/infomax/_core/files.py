@@ -64,15 +64,20 @@ class Checkpoint:
         )
 
     def resume(
-        self, fingerprint: Mapping[str, Any], is_close: Callable[[Array, Array], bool]
+        self,
+        fingerprint: Mapping[str, Any],
+        is_close: Callable[[Array, Array], bool],
+        upgraded: Callable[[dict[str, Array]], dict[str, Array]] = dict,
     ) -> dict[str, Array] | None:
         """Return the saved state, if there is one, once it is known to belong to this problem.
 
         Text in `fingerprint` must be equal, and arrays must pass `is_close(saved, current)`.
+        The file's contents are first `upgraded`, in case an earlier release wrote them.
         """
-        self._fingerprint, saved = fingerprint, self._saved
-        if saved is None:
+        self._fingerprint = fingerprint
+        if self._saved is None:
             return None
+        saved = upgraded(self._saved)
         if not fingerprint.keys() < saved.keys():
             raise self._foreign()
         for name, value in fingerprint.items():

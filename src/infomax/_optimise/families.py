@@ -1,17 +1,15 @@
 """The curves that a search may choose from: copies of a given shape, splines and staircases.
 
 A family maps a row of parameters and a drive of unit variance to a height of at least 0, and at
-most 1 if it is bounded. Arrays have neurons on the first axis. Each forward step returns a function
-that takes gradients in its outputs back to gradients in its inputs.
+most 1 if it is bounded. Arrays have neurons on the first axis, and autograd can follow every step
+from the parameters and the drives.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
+import autograd.numpy as anp
 import numpy as np
-from scipy.special import ndtr
 
 from .._core import checks
 from .._core.checks import Array
@@ -20,6 +18,7 @@ from .._core.numerics import HUGE
 from .._core.quadrature import normal_grid
 from ..tuning import FAMILIES, Clipped, Curve, Spline, Staircase, as_curve
 from ..tuning._clipped import probe_drives
+from .gradients import Traced, fixed, level_shares, normal_cdf, with_slope
 from .limits import Limits
 
 _FREE_SHAPES = ("staircase", "smooth", "equalizer", "binary")
@@ -34,6 +33,7 @@ _MOST_SWEEPS = 20  # A shape that crosses its range more often is periodic, and 
 _CHORD = 0.2  # In deviations of the drive: the width over which the slope at a kink is taken.
 _LEAST_RISE = 1e-5  # Of a staircase's range. A search parks levels it has no use for within this.
 _NOISY, _NOISELESS = normal_grid(3.6, 13), normal_grid(0, 1)
+_ACROSS_SHAPE = np.sinh(np.linspace(-3.5, 3.5, 40))  # In breadths: out to where a logistic is flat.
 
 
 def checked_family(family: object) -> str | Curve | None:
@@ -58,25 +58,6 @@ def checked_polarity(polarity: object, n_neurons: int) -> Array:
     return np.broadcast_to([_SIGNS[name] for name in names], n_neurons)
 
 
-class Heights(NamedTuple):
-    """`back` maps gradients in `height` and `slope` to those in the drive and the parameters."""
-
-    height: Array
-    slope: Array
-    back: Callable[[Array, Array | None], tuple[Array, Array]]
-
-
-class NoisyHeights(NamedTuple):
-    """The heights that drive noise can give, and their shares, as neurons × heights × points.
-
-    `back` maps gradients in both to those in the drive, the parameters and the noise's deviation.
-    """
-
-    share: Array
-    height: Array
-    back: Callable[[Array, Array], tuple[Array, Array, Array]]
-
-
 class CurveFamily:
     """A family of curves, with a row of parameters for each neuron.
 
@@ -99,8 +80,18 @@ class CurveFamily:
         """Return the range of each parameter when nothing finer than `blur` is resolved."""
         raise NotImplementedError
 
-    def heights(self, parameters: Array, drive: Array) -> Heights:
+    def heights(self, parameters: Traced, drive: Traced) -> Traced:
         raise NotImplementedError
+
+    def slopes(self, parameters: Traced, drive: Traced) -> Traced:
+        raise NotImplementedError
+
+    def as_steps(self, parameters: Traced, grid: Array) -> tuple[Traced, Traced]:
+        """Return the sorted thresholds and the heights of a staircase that follows each curve.
+
+        A smooth curve gets a step at least at each drive of its row of `grid`.
+        """
+        return grid, self.heights(parameters, _middles(grid))
 
     def thresholds(self, parameters: Array) -> Array:
         """Return a view of the drives at which each curve may be steep."""
@@ -116,19 +107,22 @@ class CurveFamily:
         raise NotImplementedError
 
     def noisy_heights(
-        self, parameters: Array, drive: Array, spread: Array, blur: float
-    ) -> NoisyHeights:
-        """Average over drive noise of deviation `spread`. Only steps need `blur`."""
-        offsets, share = _NOISY if spread.any() else _NOISELESS
-        noisy = drive[:, None] + np.outer(spread, offsets)[..., None]
+        self, parameters: Traced, drive: Traced, spread: Traced, blur: float
+    ) -> tuple[Traced, Traced]:
+        """Return the shares and values of the heights that drive noise of deviation `spread` gives.
+
+        Both broadcast to neurons × heights × drives. Only steps need `blur`.
+        """
+        offsets, share = _NOISY if fixed(spread).any() else _NOISELESS
+        noisy = drive[:, None] + (spread[:, None] * offsets)[..., None]
         heights = self.heights(parameters, noisy.reshape(len(drive), -1))
+        return share[None, :, None], heights.reshape(noisy.shape)
 
-        def back(_: Array, by_height: Array) -> tuple[Array, Array, Array]:
-            by_noisy, by_parameters = heights.back(by_height.reshape(len(drive), -1), None)
-            by_noisy = by_noisy.reshape(noisy.shape)
-            return by_noisy.sum(axis=1), by_parameters, by_noisy.sum(axis=2) @ offsets
 
-        return NoisyHeights(share[None, :, None], heights.height.reshape(noisy.shape), back)
+def _middles(thresholds: Array) -> Array:
+    """Return a drive for each level that the rows of `thresholds` part."""
+    padded = np.hstack([thresholds[:, :1], thresholds, thresholds[:, -1:]])
+    return (padded[:, 1:] + padded[:, :-1]) / 2
 
 
 class ScaledCurves(CurveFamily):
@@ -204,32 +198,30 @@ class ScaledCurves(CurveFamily):
         low, high = np.log(self.breadth) + np.array([-8, -np.log(blur)])
         return np.array([low, -100]), np.array([high, 100])
 
-    def heights(self, parameters: Array, drive: Array) -> Heights:
-        gain, derivative = np.exp(parameters[:, :1]), self._height.derivative
-        offset = gain * (drive - parameters[:, 1:])
-        u = offset + self.centre
+    def _at(self, u: Traced, order: int = 0) -> Traced:
+        at, derivative = fixed(u), self._height.derivative
+        return with_slope(u, derivative(at, order), derivative(at, order + 1))
+
+    def _argument(self, parameters: Traced, drive: Traced) -> Traced:
+        return anp.exp(parameters[:, :1]) * (drive - parameters[:, 1:]) + self.centre
+
+    def heights(self, parameters: Traced, drive: Traced) -> Traced:
+        height = self._at(self._argument(parameters, drive))
+        return with_slope(height, np.maximum(fixed(height), 0), 1)  # Rounding may pass 0.
+
+    def slopes(self, parameters: Traced, drive: Traced) -> Traced:
+        gain, u = anp.exp(parameters[:, :1]), self._argument(parameters, drive)
+        if not len(self._height.breaks):
+            return gain * self._at(u, 1)
         # At a kink f″ hides the gradient of the slope, so there the slope is that of a chord.
-        kinked, reach = len(self._height.breaks) > 0, _CHORD / 2 * gain
-        exact = derivative(u)
-        if kinked:
-            slope = (self._height(u + reach) - self._height(u - reach)) / _CHORD
-        else:
-            slope = gain * exact
+        return (self._at(u + _CHORD / 2 * gain) - self._at(u - _CHORD / 2 * gain)) / _CHORD
 
-        def back(by_height: Array, by_slope: Array | None) -> tuple[Array, Array]:
-            by_u, by_gain = by_height * exact, 0.0
-            if by_slope is not None and kinked:
-                right, left = derivative(u + reach), derivative(u - reach)
-                by_u += by_slope * (right - left) / _CHORD
-                by_gain = by_slope * gain * (right + left) / 2
-            elif by_slope is not None:
-                by_u += by_slope * gain * derivative(u, 2)
-                by_gain = by_slope * slope
-            by_drive = gain * by_u
-            by_gain = (by_u * offset + by_gain).sum(axis=1)
-            return by_drive, np.column_stack([by_gain, -by_drive.sum(axis=1)])
-
-        return Heights(np.maximum(self._height(u), 0), slope, back)
+    def as_steps(self, parameters: Traced, grid: Array) -> tuple[Traced, Traced]:
+        # The steps keep their heights and move with the curve, so that jumps have a gradient too.
+        across = np.tile(self.centre + self.breadth * _ACROSS_SHAPE, (len(grid), 1))
+        u = np.sort(np.hstack([self._argument(fixed(parameters), grid), across]))
+        thresholds = parameters[:, 1:] + (u - self.centre) * anp.exp(-parameters[:, :1])
+        return thresholds, self._height(_middles(u)).clip(0, HUGE)
 
     def thresholds(self, parameters: Array) -> Array:
         return parameters[:, 1:]
@@ -253,58 +245,47 @@ class Splines(CurveFamily):
         self.knots, self._widths = knots, np.diff(knots)
         self.step_sizes = np.full(len(knots), 0.06)
 
-    def rises(self, slopes: Array) -> Array:
+    def rises(self, slopes: Traced) -> Traced:
         """Return the rise from the first knot to each, for rows of slopes at the knots."""
-        rises = np.zeros_like(slopes)
-        rises[:, 1:] = np.cumsum((slopes[:, 1:] + slopes[:, :-1]) * self._widths / 2, axis=1)
-        return rises
+        areas = (slopes[:, 1:] + slopes[:, :-1]) * self._widths / 2
+        return anp.concatenate([np.zeros((len(slopes), 1)), anp.cumsum(areas, axis=1)], axis=1)
 
     def basis(self, x: Array) -> Array:
         """Return the rise up to each `x`, a row, that a unit slope at each knot adds."""
         slopes = np.eye(len(self.knots))
-        return self._between(self.rises(slopes), slopes, x[None]).height.T
+        return self._between(self.rises(slopes), slopes, x[None]).T
 
     def _piece(self, inside: Array) -> Array:
         """Return the last knot at or below each drive."""
         return np.searchsorted(self.knots, inside, side="right") - 1
 
-    def _table(self, parameters: Array) -> tuple[Array, Array]:
+    def _table(self, parameters: Traced) -> tuple[Traced, Traced]:
         """Return the heights, which end at 1, and the slopes at the knots."""
-        slopes = np.exp(parameters)
+        slopes = anp.exp(parameters)
         heights = self.rises(slopes)
         return heights / heights[:, -1:], slopes / heights[:, -1:]
 
     def bounds(self, blur: float) -> tuple[Array, Array]:
         return np.full(len(self.knots), -20), np.full(len(self.knots), 10)
 
-    def heights(self, parameters: Array, drive: Array) -> Heights:
+    def heights(self, parameters: Traced, drive: Traced) -> Traced:
         return self._between(*self._table(parameters), drive)
 
-    def _between(self, heights: Array, slopes: Array, drive: Array) -> Heights:
-        size, inside = len(self.knots), np.clip(drive, self.knots[0], self.knots[-1])
+    def slopes(self, parameters: Traced, drive: Traced) -> Traced:
+        _, _, first, change = self._locate(self._table(parameters)[1], drive)
+        return (first + change) * ((self.knots[0] <= drive) & (drive <= self.knots[-1]))
+
+    def _between(self, heights: Traced, slopes: Traced, drive: Traced) -> Traced:
+        index, run, first, change = self._locate(slopes, drive)
+        return heights.ravel()[index] + run * (first + change / 2)
+
+    def _locate(self, slopes: Traced, drive: Traced) -> tuple[Array, Traced, Traced, Traced]:
+        """Return the flat index of the knot below, the run from it, its slope and the change."""
+        size, inside = len(self.knots), np.clip(fixed(drive), self.knots[0], self.knots[-1])
         piece = np.minimum(self._piece(inside), size - 2)
-        index = piece + size * np.arange(len(slopes))[:, None]
-        run, width = inside - self.knots[piece], self._widths[piece]
-        first, along, within = slopes.take(index), run / width, inside == drive
-        change = slopes.take(index + 1) - first
-        slope = np.where(within, first + change * along, 0)
-
-        def gather(values: Array) -> Array:
-            return np.bincount(index.ravel(), values.ravel(), slopes.size).reshape(slopes.shape)
-
-        def back(by_height: Array, by_slope: Array | None) -> tuple[Array, Array]:
-            by_slope = np.zeros(1) if by_slope is None else np.where(within, by_slope, 0)
-            by_change = (by_height * run / 2 + by_slope) * along
-            by_slopes = gather(by_height * run + by_slope - by_change)
-            by_slopes[:, 1:] += gather(by_change)[:, :-1]
-            by_heights = gather(by_height)
-            by_heights[:, -1] -= (by_heights * heights + by_slopes * slopes).sum(axis=1)
-            by_area = np.cumsum(by_heights[:, :0:-1], axis=1)[:, ::-1] * self._widths / 2
-            by_slopes[:, 1:] += by_area
-            by_slopes[:, :-1] += by_area
-            return by_height * slope + by_slope * change / width, by_slopes * slopes
-
-        return Heights(heights.take(index) + run * (first + change * along / 2), slope, back)
+        index, flat = piece + size * np.arange(len(slopes))[:, None], slopes.ravel()
+        run, first = with_slope(drive, inside - self.knots[piece], inside == drive), flat[index]
+        return index, run, first, (flat[index + 1] - first) * (run / self._widths[piece])
 
     def curve(
         self, parameters: Array, unit: float, floor: float, amplitude: float
@@ -355,28 +336,22 @@ class Staircases(CurveFamily):
     def thresholds(self, parameters: Array) -> Array:
         return parameters[:, : self.n_steps]
 
-    def noisy_heights(
-        self, parameters: Array, drive: Array, spread: Array, blur: float
-    ) -> NoisyHeights:
-        # A hard step has no gradient, so it is blurred as if by a little more drive noise.
-        count, rows = self.n_steps, np.arange(len(drive))[:, None]
-        order = np.hstack(
-            [parameters[:, :count].argsort(axis=1), count + parameters[:, count:].argsort(axis=1)]
+    def as_steps(self, parameters: Traced, grid: Array) -> tuple[Traced, Traced]:
+        rows = np.arange(len(parameters))[:, None]
+        thresholds, inner = (
+            part[rows, fixed(part).argsort(axis=1)]
+            for part in (parameters[:, : self.n_steps], parameters[:, self.n_steps :])
         )
-        ordered, width = parameters[rows, order], np.hypot(spread, blur)
-        score = (drive[:, None] - ordered[:, :count, None]) / width[:, None, None]
-        share = -np.diff(ndtr(score), axis=1, prepend=1, append=0)
-        height = np.hstack([np.zeros_like(rows), ordered[:, count:], np.ones_like(rows)])
+        return thresholds, anp.concatenate([0.0 * rows, inner, 1.0 + 0 * rows], axis=1)
 
-        def back(by_share: Array, by_height: Array) -> tuple[Array, Array, Array]:
-            density = np.exp(-np.minimum(score**2, 200) / 2) / np.sqrt(2 * np.pi)
-            by_drive = np.diff(by_share, axis=1) * density / width[:, None, None]
-            by_parameters = np.empty_like(parameters)
-            by_parameters[rows, order] = np.hstack([-by_drive.sum(axis=2), by_height[:, 1:-1, 0]])
-            by_spread = -(by_drive * score).sum(axis=(1, 2)) * spread / width
-            return by_drive.sum(axis=1), by_parameters, by_spread
-
-        return NoisyHeights(np.maximum(share, 0), height[..., None], back)
+    def noisy_heights(
+        self, parameters: Traced, drive: Traced, spread: Traced, blur: float
+    ) -> tuple[Traced, Traced]:
+        # A hard step has no gradient, so it is blurred as if by a little more drive noise.
+        thresholds, heights = self.as_steps(parameters, fixed(drive))
+        width = anp.sqrt(spread**2 + blur**2)[:, None, None]
+        above = normal_cdf((drive[:, None] - thresholds[..., None]) / width)
+        return level_shares(above), heights[..., None]
 
     def curve(
         self, parameters: Array, unit: float, floor: float, amplitude: float

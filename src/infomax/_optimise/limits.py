@@ -87,25 +87,13 @@ class Limits(Frozen):
             return float(share(drives).mean() + doubt)
         return sum(expectation(_with_noise(drives, sd), share, curve.breaks, 1e-8)) + doubt
 
-    def rescale(
-        self, mean_cost: Any, highest_cost: float | None = None, rounding: float = 0
-    ) -> Any:
+    def rescale(self, mean_cost: Any, highest_cost: float | None = None) -> Any:
         """Return the largest factor by which a curve with these costs may be scaled.
 
-        Without a `highest_cost`, `max_rate` is left out. For a smooth gradient, the corner at
-        which both limits bind can be rounded, from inside, over a share `rounding` of the factor.
+        Without a `highest_cost`, `max_rate` is left out.
         """
-        by_mean = self.budget / np.maximum(mean_cost, 1 / HUGE)
         by_room = math.inf if highest_cost is None else self.room / highest_cost
-        if not rounding:
-            return np.minimum(by_mean, by_room)
-        softened = np.logaddexp(-np.log(by_mean) / rounding, -np.log(by_room) / rounding)
-        return np.exp(-rounding * softened)
-
-    def rescale_slope(self, mean_cost: Array, factor: Array, rounding: float) -> Array:
-        """Return the derivative in `mean_cost` of the `factor` that `rescale` gave."""
-        mean_cost = np.maximum(mean_cost, 1 / HUGE)
-        return -((factor * mean_cost / self.budget) ** (1 / rounding)) * factor / mean_cost
+        return np.minimum(self.budget / np.maximum(mean_cost, 1 / HUGE), by_room)
 
     def tilt(self, probabilities: Array, rates: Array, spend_all: bool = False) -> Array:
         """Return `probabilities` × exp(−t × `rates`), normalised, within the budget.
@@ -222,10 +210,18 @@ def _check_position(noise: Noise, rate: float, remedy: str) -> None:
         )
 
 
-def limits_per_neuron(
-    noise: Noise, n_neurons: int, min_rate: object, max_rate: object, mean_rate: object
-) -> Limits:
-    """Return a population's limits, from values that are a number or one per neuron."""
+def population_limits(
+    noise: Noise,
+    n_neurons: int,
+    min_rate: object,
+    max_rate: object,
+    mean_rate: object,
+    total_rate: object,
+) -> tuple[Limits, float]:
+    """Return each neuron's limits, and the budget that they share: infinite if it cannot bind.
+
+    The first three rates are a number, or one per neuron.
+    """
     columns = []
     for name, value in (("min_rate", min_rate), ("max_rate", max_rate), ("mean_rate", mean_rate)):
         column = np.asarray(value, dtype=object)
@@ -235,7 +231,20 @@ def limits_per_neuron(
                 f"but has shape {column.shape}."
             )
         columns.append(np.broadcast_to(column, n_neurons))
-    return Limits.of_population([checked_limits(noise, *row) for row in zip(*columns, strict=True)])
+    lows = np.array([checks.number(low, "min_rate") for low in columns[0]])
+    total = upper_limit(total_rate, "total_rate")
+    if (budget := total - float(lows.sum())) <= 0:
+        raise InputError(
+            f"total_rate ({total:g}) must be above the sum of the neurons' min_rate "
+            f"({lows.sum():g}), or no rate can vary; raise total_rate or lower min_rate."
+        )
+    means = np.minimum([upper_limit(mean, "mean_rate") for mean in columns[2]], lows + budget)
+    rows = zip(lows, columns[1], means, strict=True)
+    limits = Limits.of_population([checked_limits(noise, *row) for row in rows])
+    binds = n_neurons > 1 and np.minimum(limits.budget, limits.room).sum() > budget
+    if binds:  # Every mean is then limited, even where `max_rate` is the lower.
+        limits = Limits(limits.min_rate, limits.max_rate, means)
+    return limits, budget if binds else math.inf
 
 
 def upper_limit(value: object, name: str) -> float:

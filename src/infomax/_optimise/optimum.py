@@ -17,7 +17,8 @@ class Optimum(Result):
         gap: An upper bound on how much more any encoder within the limits could carry.
             Infinite where no finite bound is known.
         converged: False if the search stopped early.
-        objective: The value of the stand-in that was maximised, where it is not the information.
+        objective: The value of what a search that draws samples has maximised: the information, or
+            its stand-in. None for a closed form or quadrature.
         notes: What was maximised, and anything else needed to read the result.
     """
 
@@ -32,6 +33,6 @@ class Optimum(Result):
         lines = [f"Optimum: {self.encoder!r}", *self.information._summary()]
         if math.isfinite(self.gap):
             lines.append(f"Gap: at most {self.gap:.3g} bits below the best possible")
-        if self.objective is not None:
+        if self.objective not in (None, self.information.bits):
             lines.append(f"Objective (not the information): {self.objective:.4f} bits")
         return lines + list(self.notes) + ([] if self.converged else ["Did not converge"])

@@ -181,6 +181,9 @@ def population(
     min_rate: _options.MinRate = 0.0,
     max_rate: _options.MaxRate = None,
     mean_rate: _options.MeanRate = None,
+    total_rate: Annotated[
+        float | None, typer.Option(help="The most that the sum of all rates may average.")
+    ] = None,
     max_variance: Annotated[float | None, typer.Option(help="For linear neurons.")] = None,
     input_noise: _options.InputNoise = 0.0,
     drive_noise: _options.DriveNoise = 0.0,
@@ -189,7 +192,10 @@ def population(
     filters: Annotated[str, typer.Option(help="free or centre-surround.")] = "free",
     patch: Annotated[int, typer.Option(help="The side of the patches cut from images.")] = 10,
     patches: Annotated[int, typer.Option(help="How many patches to cut.")] = 100_000,
-    steps: Annotated[int | None, typer.Option(help="Steps of the stochastic optimiser.")] = None,
+    method: Annotated[
+        str, typer.Option(help="auto for the true information, or stochastic for its stand-in.")
+    ] = "auto",
+    steps: Annotated[int | None, typer.Option(help="Steps of a search that draws samples.")] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the run here, and resume from it.")
     ] = None,
@@ -230,6 +236,7 @@ def population(
         min_rate=min_rate,
         max_rate=max_rate,
         mean_rate=mean_rate,
+        total_rate=total_rate,
         max_variance=max_variance,
         input_noise=input_noise,
         drive_noise=drive_noise,
@@ -237,6 +244,7 @@ def population(
         polarity=polarity.split(",") if polarity and "," in polarity else polarity,
         filters=filters,
         image_shape=shape,
+        method=method,
         steps=steps,
         checkpoint=checkpoint,
         device=device,

@@ -2,17 +2,15 @@
 
 import math
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core import checks
-from ..._core.checks import Array, Seed
+from ..._core.checks import Seed
 from ..._core.devices import to_device
 from ..._core.errors import ConvergenceWarning, InputError, warn
 from ..._core.files import Checkpoint
@@ -25,13 +23,15 @@ from ..families import checked_family
 from ..limits import Limits
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
+from .checkpoints import first_state
+from .exact import is_tractable
 from .layer import CentreSurround, Filters, FreeFilters, TunableLayer
-from .linear import water_fill
+from .linear import best_linear, has_even_noise
+from .locality import localised
 from .optimisers import search
-from .plan import Plan, choose_family, is_tractable
+from .plan import ConditionalPlan, Plan, QuadraturePlan, StandInPlan, choose_family
 from .problem import (
     PopulationProblem,
-    WhiteSpace,
     bulk_moments,
     checked_problem,
     hold_out,
@@ -50,9 +50,10 @@ def optimal_population(
     min_rate: ArrayLike = 0,
     max_rate: ArrayLike | None = None,
     mean_rate: ArrayLike | None = None,
+    total_rate: float | None = None,
     max_variance: float | None = None,
     input_noise: ArrayLike = 0,
-    drive_noise: ArrayLike = 0,
+    drive_noise: Any = 0,
     family: object = None,
     polarity: str | int | Sequence[str | int | None] | None = None,
     filters: str = "free",
@@ -67,27 +68,28 @@ def optimal_population(
 ) -> Optimum:
     """Find the filters, thresholds and curves with which neurons carry the most information.
 
-    With few neurons or few dimensions the true information is maximised, from several starts.
-    With many of both, or with very little noise, a stochastic optimiser maximises the objective
-    of Karklin and Simoncelli (2011) in its place. Linear neurons under `max_variance` have a
-    closed form, water-filling. Ctrl-C ends a search and returns the best so far.
+    The true information is maximised: by quadrature in one or two dimensions, and otherwise by a
+    search that draws samples. Linear neurons under `max_variance` have a closed form,
+    water-filling. Ctrl-C ends a search and returns the best so far.
 
     Args:
         stimulus: A SciPy distribution, an object of `im.stimuli`, or an array or data frame with
             one sample to a row.
         n_neurons: The size of the population.
-        noise: A model of `im.noise`, independent across neurons, or the deviation B of Gaussian
-            noise.
+        noise: A model of `im.noise`, or the deviation B of Gaussian noise. For correlated noise,
+            give `im.noise.Gaussian(covariance=...)`.
         min_rate: The least rate. Like the next two, a number or one per neuron.
         max_rate: The greatest rate.
         mean_rate: The most that each rate may average, with input and drive noise.
-        max_variance: In place of those three, the variance of each linear neuron's rate.
+        total_rate: The most that the sum of all rates may average. The search shares it out.
+        max_variance: In place of those four, the variance of each linear neuron's rate.
         input_noise: The deviation of noise added to x, as a number or one per input.
-        drive_noise: The deviation of noise added to each neuron's own A x + b. Staircases and
-            splines have filters of unit length, so for them it is in the stimulus's units.
+        drive_noise: The deviation of noise added to each neuron's own A x + b, or its covariance
+            matrix. Staircases and splines have filters of unit length, so for them it is in the
+            stimulus's units.
         family: "staircase", "binary", "smooth", "equalizer", or a curve of `im.tuning` (a name,
             an object or a function). By default a staircase, or a spline where that would need
-            many steps; with the stochastic optimiser a spline under `max_rate`, and softplus
+            many steps; with the stand-in a spline under `max_rate`, and softplus
             under `mean_rate` alone.
         polarity: "on", "rising" or +1, or "off", "falling" or −1, in any letter case, for all
             neurons or for each; None leaves one free. It is the sign of a free filter's summed
@@ -95,24 +97,25 @@ def optimal_population(
         filters: "free", or "centre-surround" with free positions, widths and surround strengths.
             By default half of the centres are ON.
         image_shape: The rows and columns of each sample, for "centre-surround". By default square.
-        method: "auto", "exact" for the true information, or "stochastic" for the stand-in.
+        method: "auto" or "exact" for the true information, or "stochastic" for the objective of
+            Karklin and Simoncelli (2011), which stands in for it.
         starts: How many starts to try.
         steps: The length of a search that draws samples. More give a slightly better result.
         checkpoint: A file in which the search is saved as it goes, and from which it resumes.
-        device: A PyTorch device such as "cuda", for the stochastic optimiser's matrix work.
+        device: A PyTorch device such as "cuda", for the search's determinants.
         rng: A seed or generator.
         progress: Whether to show a bar on long runs. By default, on a terminal or in a notebook.
 
     Returns:
         The encoder, which meets the limits; its true `information`; and `gap`, the distance from
-        the lower bound on that to a true upper bound. `objective` is the stand-in's value, if one
-        was used. From 200 continuous samples of over two dimensions, a tenth is left out of the
-        search, and the result is measured on those.
+        the lower bound on that to a true upper bound. `objective` is the value of what a search
+        that draws samples has maximised. From 200 continuous samples of over two dimensions, a
+        tenth is left out of the search, and the result is measured on those.
 
     Raises:
         InputError: If there is no limit, or the limits cannot be met.
     """
-    rates = (min_rate, max_rate, mean_rate)
+    rates = (min_rate, max_rate, mean_rate, total_rate)
     linear = max_variance is not None
     problem = checked_problem(
         stimulus, n_neurons, noise, None if linear else rates, input_noise, drive_noise, polarity
@@ -126,7 +129,7 @@ def optimal_population(
     generator = checks.generator(rng)
 
     if linear:
-        limited = np.any(min_rate) or max_rate is not None or mean_rate is not None
+        limited = np.any(min_rate) or any(rate is not None for rate in rates[1:])
         if limited or shape or not (kind is None or (isinstance(kind, Curve) and kind.is_linear)):
             raise InputError(
                 "max_variance is for linear neurons with free filters, whose rates have no bounds; "
@@ -137,48 +140,51 @@ def optimal_population(
         return _lone(problem, kind, generator, progress)
 
     space = white_space(*bulk_moments(problem.stimulus), problem.input_noise)
-    exact = method != "stochastic" and is_tractable(problem, space, kind in ("binary", "staircase"))
-    if method == "exact" and not exact:
+    stand_in, stepped = method == "stochastic", kind in ("binary", "staircase")
+    if stand_in and problem.noise.is_correlated:
         raise InputError(
-            "These neurons can tell too many stimuli apart for the true information to be "
-            "maximised; use fewer neurons or inputs, more noise, or method='stochastic'."
+            "The stand-in needs output noise that is independent across neurons; leave method out."
         )
+    summed = not stand_in and is_tractable(problem, space, stepped)
     seen, unseen = (problem, problem.stimulus) if space.rank <= 2 else hold_out(problem)
     if seen is not problem:
         space = white_space(*bulk_moments(seen.stimulus), problem.input_noise)
     fields: Filters = (
         CentreSurround(space, shape, n_neurons) if shape else FreeFilters(space, problem.polarity)
     )
-    layer = TunableLayer(seen, space, fields, choose_family(problem, kind, exact))
-    plan = Plan(layer, exact, steps, device)
-
-    starts = starts or plan.starts
+    layer = TunableLayer(seen, space, fields, choose_family(problem, kind, stand_in))
+    plan: Plan
+    if summed:
+        plan = QuadraturePlan(layer, steps)
+    else:
+        plan = (StandInPlan if stand_in else ConditionalPlan)(layer, steps, device)
+    starts = plan.starts = starts or plan.starts
     store = None if checkpoint is None else Checkpoint(checkpoint, "optimal_population")
-    settings = (n_neurons, problem.noise, kind, shape, exact, starts, plan.optimiser.length(True))
-    saved = _resumed(store, problem, space, settings) if store else None
-    seed = int(generator.integers(2**62))
-    parameters, shortfall = search(
-        plan.optimiser, plan.initial, starts, seed, store, saved, progress
-    )
+    state = first_state(store, plan, f"{kind!r}, {shape!r}", int(generator.integers(2**62)))
+    parameters, shortfall = search(plan.optimiser, plan.initial, starts, state, store, progress)
     if shortfall:
         advice = "Run it again to resume." if store else "The result is the best so far."
         advice = advice if "interrupted" in shortfall else "Raise steps= or starts= to go further."
         warn(f"The search for the best population {shortfall}. {advice}", ConvergenceWarning)
 
+    parameters = parameters[:, : len(layer.step_sizes)]
+    if not (shape or stand_in):
+        parameters = localised(layer, parameters)
     encoder = replace(layer, problem=problem).within_limits(parameters)
-    value = None if exact else objective(encoder, unseen, problem.stimulus, device) / LN2
+    value = objective(encoder, unseen, problem.stimulus, device) / LN2 if stand_in else None
     notes = [
-        f"Maximised the true information, from {starts} start{'s' if starts > 1 else ''}."
-        if exact
-        else "Maximised the objective of Karklin and Simoncelli, a stand-in for the information."
+        "Maximised the objective of Karklin and Simoncelli, a stand-in for the information."
+        if stand_in
+        else f"Maximised the true information, from {starts} start{'s' if starts > 1 else ''}."
     ]
-    if kind == "equalizer" or (not exact and kind in ("binary", "staircase")):
+    if kind == "equalizer" or (stand_in and stepped):
         encoder = _recurved(problem, encoder, str(kind), generator)
         notes.append(f"The filters were found with smooth curves, then given {kind} ones.")
     if seen is not problem:
         notes.append("The result was measured on samples that the search did not see.")
     measured = information(encoder, unseen, rng=generator, progress=progress)
     gap = max(min(summed_capacities(problem), stimulus_ceiling(problem)) - measured.lower, 0.0)
+    value = value if stand_in or summed else measured.bits
     return Optimum(encoder, measured, gap, not shortfall, value, tuple(notes))
 
 
@@ -199,30 +205,20 @@ def _checked_image_shape(filters: object, shape: Any, inputs: int) -> tuple[int,
     )
 
 
-def _resumed(
-    store: Checkpoint, problem: PopulationProblem, space: WhiteSpace, settings: object
-) -> dict[str, Array] | None:
-    """Return the search's saved state, if there is one. The covariance stands for the stimulus."""
-    limits = problem.limits
-    numbers = [limits.min_rate, limits.room, limits.budget, problem.polarity]
-    numbers += [problem.input_noise, problem.drive_noise, np.abs(space.covariance).sum(axis=0)]
-    text = re.sub(" at 0x[0-9a-f]+", "", repr(settings))  # A function's address varies.
-    fingerprint = {"text": text, "numbers": np.concatenate(numbers)}
-    return store.resume(fingerprint, partial(np.allclose, rtol=1e-9, atol=0))
-
-
 def _linear(
     problem: PopulationProblem, variance: float, rng: Seed, progress: bool | None
 ) -> Optimum:
-    encoder = water_fill(problem, variance)
+    encoder = best_linear(problem, variance)
     measured = information(encoder, problem.stimulus, rng=rng, progress=progress)
-    capacities = np.log1p(variance / problem.noise.variance(np.zeros(problem.n_neurons))) / 2
+    own = problem.output_split[0].variance(np.zeros(problem.n_neurons))
+    capacities = np.log1p(variance / own) / 2
     gap = max(min(capacities.sum() / LN2, stimulus_ceiling(problem)) - measured.lower, 0.0)
-    note = (
-        "Water-filling: no linear neurons carry more."
-        if problem.stimulus.gaussian_factor is not None
-        else "Water-filling: the best linear neurons for a Gaussian stimulus of this covariance."
-    )
+    if not has_even_noise(problem):
+        note = "The best linear neurons found for a Gaussian stimulus of this covariance."
+    elif problem.stimulus.gaussian_factor is None:
+        note = "Water-filling: the best linear neurons for a Gaussian stimulus of this covariance."
+    else:
+        note = "Water-filling: no linear neurons carry more."
     return Optimum(encoder, measured, gap, True, notes=(note,))
 
 
@@ -251,10 +247,14 @@ def _recurved(problem: PopulationProblem, encoder: Encoder, family: str, rng: Se
     curves: list[Curve] = []
     for i, row in enumerate(weights):
         drive = problem.stimulus.project(row) or Samples(problem.stimulus.sample(100_000, 0) @ row)
+        limits = problem.limits.neuron(i)
+        if problem.shares_budget:  # Each keeps what the search gave it.
+            used = limits.spending(encoder.neuron(i), problem.stimulus) * limits.budget
+            limits = replace(limits, mean_rate=limits.min_rate + used)
         alone = PopulationProblem(
             drive,
             problem.noise.neuron(i),
-            Limits.of_population([problem.limits.neuron(i)]),
+            Limits.of_population([limits]),
             np.linalg.norm([row * problem.input_noise], axis=1),
             problem.drive_noise[i : i + 1],
             np.ones(1, int),

@@ -1,26 +1,29 @@
 """A population as one matrix of parameters: each neuron's filter, then its curve.
 
 Filters are free, or centre–surround receptive fields. A rate is `min_rate` + amplitude × height,
-where the amplitude is no parameter, but the largest that the limits allow.
+where the amplitude is no parameter, but the largest that the limits allow. Under `total_rate`, a
+last column holds the logarithm of each neuron's claim on the shared budget.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+import autograd.numpy as anp
 import numpy as np
 
 from ..._core.checks import Array
 from ..._core.errors import InputError
+from ..._core.numerics import HUGE
 from ..._encoder import Encoder
 from ..families import CurveFamily
+from ..gradients import Traced, columns, fixed, with_slope
 from ..limits import Limits
 from .problem import PopulationProblem, WhiteSpace
 
-Backward = Callable[[Array], Array]
-
 _LEAST_SUM = 1e-6  # Of a unit filter's weights, for a polarity that rounding cannot reverse.
+_CLAIM_STEP, _MOST_CLAIM = 0.04, 15  # A neuron with e⁻³⁰ of the largest claim is as good as silent.
+_MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
 
 
 class Filters(Protocol):
@@ -32,8 +35,8 @@ class Filters(Protocol):
     def initial(self, signs: Array, rng: np.random.Generator) -> Array:
         """Return a start, with these signs wherever a sign cannot change during the search."""
 
-    def white(self, parameters: Array) -> tuple[Array, Backward]:
-        """Return the filters in white coordinates, and the map from their gradient back."""
+    def white(self, parameters: Traced) -> Traced:
+        """Return the filters in white coordinates."""
 
     def weights(self, parameters: Array) -> Array:
         """Return the same filters as weights on x."""
@@ -66,14 +69,12 @@ class FreeFilters:
         filters[:, :used] += left @ right
         return self.project(filters * np.where(filters @ self._uniform < 0, -signs, signs)[:, None])
 
-    def white(self, parameters: Array) -> tuple[Array, Backward]:
+    def white(self, parameters: Traced) -> Traced:
         # L-BFGS may step past the edge of a polarity, and sees the filter on that edge.
-        wrong = self._polarity * (parameters @ self._uniform) < 0
-
-        def flatten(rows: Array) -> Array:
-            return rows - np.outer(np.where(wrong, rows @ self._uniform, 0), self._uniform)
-
-        return flatten(parameters), flatten
+        wrong = self._polarity * (fixed(parameters) @ self._uniform) < 0
+        if not wrong.any():
+            return parameters
+        return parameters - (wrong * (parameters @ self._uniform))[:, None] * self._uniform
 
     def weights(self, parameters: Array) -> Array:
         return parameters @ self._space.basis.T
@@ -109,42 +110,28 @@ class CentreSurround:
         parameters[:, 5] = signs
         return self.project(parameters)
 
-    def _fields(self, parameters: Array) -> tuple[Array, Array]:
-        """Return the weights, and their derivative in each parameter along a first axis."""
-        columns = parameters.T[:, :, None]
-        log_width, log_ratio, volume, sign = columns[2:]
-        offset = self._pixels - self._spacing * columns[:2]
-        distance = (offset**2).sum(axis=0)
-        inner, outer = np.exp(-2 * log_width), np.exp(-2 * (log_width + log_ratio))
-        centre = sign * np.exp(-distance * inner / 2)
-        wide = sign * np.exp(-distance * outer / 2 - 2 * log_ratio)
-        pull = centre * inner - volume * wide * outer
-        by_ratio = volume * wide * (2 - distance * outer)
-        slopes = [*(self._spacing * offset * pull), distance * pull, by_ratio, -wide]
-        return centre - volume * wide, np.stack([*slopes, np.zeros_like(wide)])
+    def white(self, parameters: Traced) -> Traced:
+        return self.weights(parameters) @ self._space.dual
 
-    def white(self, parameters: Array) -> tuple[Array, Backward]:
-        weights, slopes = self._fields(parameters)
-        dual = self._space.dual
-        return weights @ dual, lambda gradient: np.einsum("pnd,nd->np", slopes, gradient @ dual.T)
-
-    def weights(self, parameters: Array) -> Array:
-        return self._fields(parameters)[0]
+    def weights(self, parameters: Traced) -> Traced:
+        rows = parameters.T[:, :, None]
+        log_width, log_ratio, volume, sign = rows[2], rows[3], rows[4], fixed(rows)[5]
+        distance = ((self._pixels - self._spacing * rows[:2]) ** 2).sum(axis=0)
+        centre = anp.exp(distance * (anp.exp(-2 * log_width) / -2))
+        surround = anp.exp(distance * (anp.exp(-2 * (log_width + log_ratio)) / -2) - 2 * log_ratio)
+        return sign * (centre - volume * surround)
 
     def project(self, parameters: Array) -> Array:
         return np.clip(parameters, self._low, self._high)
 
 
 class Parts(NamedTuple):
-    """Unit filters in white coordinates, the curves' parameters, and the drive noise on that scale.
+    """Unit filters in white coordinates, curves, drive noise on that scale, and any claims."""
 
-    `back` maps gradients in these three to the gradient in the parameters.
-    """
-
-    filters: Array
-    curves: Array
-    spread: Array
-    back: Callable[[Array, Array, Array], Array]
+    filters: Traced
+    curves: Traced
+    spread: Traced
+    claims: Traced
 
 
 @dataclass(frozen=True)
@@ -159,61 +146,120 @@ class TunableLayer:
     @cached_property
     def step_sizes(self) -> Array:
         """A good first step for each column of the parameters."""
-        return np.append(np.full(self.filters.size, self.filters.step_size), self.family.step_sizes)
+        filters = np.full(self.filters.size, self.filters.step_size)
+        return np.r_[filters, self.family.step_sizes, [_CLAIM_STEP] * self.problem.shares_budget]
 
-    def parts(self, parameters: Array) -> Parts:
-        raw, back_to_filters = self.filters.white(parameters[:, : self.filters.size])
-        curves = parameters[:, self.filters.size :]
-        length = np.linalg.norm(raw, axis=1, keepdims=True)
-        unit = raw / length
+    def split(self, parameters: Traced) -> tuple[Traced, Traced, Traced]:
+        """Return views of the columns of the filters, of the curves and of any claims."""
+        first, last = self.filters.size, self.filters.size + len(self.family.step_sizes)
+        ends = (0, first), (first, last), (last, None)
+        filters, curves, claims = (columns(parameters, *each) for each in ends)
+        return filters, curves, claims
+
+    def start(self, filters: Array, thresholds: Array) -> Array:
+        """Return parameters with curves that rise near `thresholds`, and equal claims."""
+        claims = np.zeros((len(filters), int(self.problem.shares_budget)))
+        return np.hstack([filters, self.family.initial(thresholds), claims])
+
+    def parts(self, parameters: Traced) -> Parts:
+        filters, curves, claims = self.split(parameters)
+        raw = self.filters.white(filters)
+        unit = raw / anp.sqrt((raw * raw).sum(axis=1, keepdims=True))
         # Long weights would drown the drive noise, so they have unit length, unless the curve
         # has a width of its own to measure the noise against.
-        own_width, noisy = self.family.has_gain, self.problem.drive_noise.any()
-        spread = self.problem.drive_noise
-        if own_width:
-            spread = spread * np.exp(-curves[:, 0])
-        elif noisy:
-            weights = unit @ self.space.basis.T
-            squares = (weights**2).sum(axis=1, keepdims=True)
-            spread = spread * np.sqrt(squares[:, 0])
+        spread: Traced = self.problem.drive_noise
+        if spread.any() and self.family.has_gain:
+            spread = spread * anp.exp(-curves[:, 0])
+        elif spread.any():
+            spread = spread * anp.sqrt(((unit @ self.space.basis.T) ** 2).sum(axis=1))
+        return Parts(unit, curves, spread, claims)
 
-        def back(by_unit: Array, by_curves: Array, by_spread: Array) -> Array:
-            by_log_spread = (by_spread * spread)[:, None]
-            if own_width:
-                by_curves = by_curves - by_log_spread * [1, 0]
-            elif noisy:
-                by_unit = by_unit + by_log_spread * weights / squares @ self.space.basis
-            by_raw = (by_unit - unit * (by_unit * unit).sum(axis=1, keepdims=True)) / length
-            return np.hstack([back_to_filters(by_raw), by_curves])
+    def upstream(self, parts: Parts) -> Traced:
+        """Return F, for which input and drive noise add F × a standard normal to the drives."""
+        factors = [np.empty((self.problem.n_neurons, 0))]
+        if self.space.noise.any():
+            factors.append(parts.filters * np.sqrt(self.space.noise))
+        if self.problem.drive_noise.any():
+            factors.append(parts.spread[:, None] * self.problem.drive_directions)
+        return anp.concatenate(factors, axis=1)
 
-        return Parts(unit, curves, spread, back)
+    def amplitudes(self, parts: Parts, mean: Traced, limits: Limits, rounding: float) -> Traced:
+        """Return the largest that `limits` allow for curves of this `mean` height.
+
+        For a smooth gradient, a corner at which two limits bind is rounded, from inside, over a
+        share `rounding` of the amplitude.
+        """
+        if not self.problem.limits_mean:
+            return limits.room
+        log_mean = anp.log(mean + 1 / HUGE)
+        logs = [np.log(np.minimum(limits.budget, HUGE)) - log_mean]
+        if self.family.highest and np.isfinite(limits.room).any():
+            logs.append(np.log(np.minimum(limits.room / self.family.highest, HUGE)))
+        if self.problem.shares_budget:
+            claims = parts.claims[:, 0]
+            unit = anp.log(self.problem.total_budget / anp.exp(claims).sum())
+            logs.append(claims + unit - log_mean)
+        least = logs[0]
+        for other in logs[1:]:
+            least = -rounding * anp.logaddexp(least / -rounding, other / -rounding)
+        return anp.exp(least)
+
+    def bounds(self, blur: float) -> tuple[Array, Array]:
+        """Return the range of each column. Filters are kept within theirs by `project`."""
+        free = np.full(self.filters.size, np.inf)
+        claims = np.full(int(self.problem.shares_budget), _MOST_CLAIM)
+        low, high = self.family.bounds(blur)
+        return np.r_[-free, low, -claims], np.r_[free, high, claims]
 
     def project(self, parameters: Array, blur: float) -> Array:
         """Return the nearest parameters that are allowed."""
-        filters, curves = np.hsplit(parameters, [self.filters.size])
-        return np.hstack(
-            [self.filters.project(filters), np.clip(curves, *self.family.bounds(blur))]
-        )
+        allowed = np.clip(parameters, *self.bounds(blur))
+        filters = self.split(allowed)[0]
+        filters[:] = self.filters.project(filters)
+        return allowed
 
     def within_limits(self, parameters: Array) -> Encoder:
         """Return the encoder with the largest amplitudes that the whole stimulus allows."""
         problem, limits = self.problem, self.problem.limits
-        mean_height = np.zeros(problem.n_neurons)
-        if np.isfinite(limits.budget).any():
-            heights = self._encoder(parameters, mean_height, np.ones(problem.n_neurons))
+        mean = np.zeros(problem.n_neurons)
+        if problem.limits_mean:
+            heights = self._encoder(parameters, mean, np.ones(problem.n_neurons))
             unit_budget = Limits(0.0, np.inf, 1.0)
             neurons = map(heights.neuron, range(problem.n_neurons))
-            mean_height = np.array([unit_budget.spending(one, problem.stimulus) for one in neurons])
-        amplitude = limits.rescale(mean_height, self.family.highest)
+            mean = np.array([unit_budget.spending(one, problem.stimulus) for one in neurons])
+        amplitude = limits.rescale(mean, self.family.highest)
+        if problem.shares_budget:
+            claims, mean = np.exp(self.split(parameters)[2][:, 0]), np.maximum(mean, 1 / HUGE)
+            amplitude = _share_out(problem.total_budget, claims, amplitude * mean) / mean
         return self._encoder(parameters, limits.min_rate, amplitude)
 
     def _encoder(self, parameters: Array, floor: Array, amplitude: Array) -> Encoder:
-        weights = self.filters.weights(parameters[:, : self.filters.size])
+        filters, shapes, _ = self.split(parameters)
+        weights = self.filters.weights(filters)
         weights = weights / np.linalg.norm(weights @ self.space.dual, axis=1, keepdims=True)
         units = 1 / np.linalg.norm(weights, axis=1)
-        neurons = map(
-            self.family.curve, parameters[:, self.filters.size :], units, floor, amplitude
-        )
+        neurons = map(self.family.curve, shapes, units, floor, amplitude)
         curves, gains, biases = zip(*neurons, strict=True)
         weights = weights * np.array(gains)[:, None]
         return self.problem.encoder(weights, curves, biases - weights @ self.space.centre)
+
+
+def running_mean(mean: Traced, memory: Array) -> Traced:
+    """Return the mean height over recent batches, with the gradient of this batch's `mean`.
+
+    `memory` is NaN at first, and is updated. One batch alone would reward neurons so sparse that it
+    misses their spikes.
+    """
+    latest = fixed(mean)
+    memory[:] = np.where(np.isnan(memory), latest, _MEMORY * memory + (1 - _MEMORY) * latest)
+    return with_slope(mean, memory.copy(), 1)
+
+
+def _share_out(total: float, claims: Array, most: Array) -> Array:
+    """Share `total` in proportion to `claims`, and pass on what would exceed a `most`."""
+    given = np.empty(len(claims))
+    order = np.argsort(most / claims)
+    for index, waiting in zip(order, np.cumsum(claims[order][::-1])[::-1], strict=True):
+        given[index] = min(most[index], total * claims[index] / waiting)
+        total -= given[index]
+    return given

@@ -6,10 +6,11 @@ schedules and tolerances were tuned, and trade time against the last fraction of
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from autograd import value_and_grad
 
 from ..._core.checks import Array
 from ..._core.files import Checkpoint
@@ -25,12 +26,12 @@ Sampled = Callable[[Array, float, np.random.Generator, Array], tuple[float, Arra
 # The blurs of each start and of the final climb, in deviations of the drive.
 _FINE_START, _FINE_FINAL = (0.15, 0.04), (0.04, 0.01, 2.5e-3, 6e-4, 1.5e-4)
 _COARSE_START, _COARSE_FINAL = (0.22,), (0.14, 0.08)  # Cells in a plane resolve no more.
-_REACH = 6  # In blurs: how far a step may move before the cells are laid again.
 _SETTLED_SHARE = 1e-3  # L-BFGS has converged if its last solution gained a smaller share.
 
-_FIRST_BLUR = 0.25  # Adam's, from which it falls geometrically.
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.98  # Its moments average about 10 steps and 50.
-_SETTLED_NATS = 0.005  # It has converged if its last fifth gained less, per neuron and per nat.
+_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.98  # Adam's moments average about 10 steps and 50.
+_SETTLED_NATS = 0.005  # It has converged if its last fifth gained less for each neuron.
+_FEWEST_JUDGED = 10  # Steps: as many as the momentum needs to build up.
+_SETTLED_ANYWAY = 8  # Neurons' worth that is allowed besides, since few neurons measure it roughly.
 
 
 class SearchState(NamedTuple):
@@ -47,7 +48,7 @@ class SearchState(NamedTuple):
     step: int = 0
     value: float = -np.inf
     settled: bool = False
-    mark: float = np.nan  # The score some way before the end, to tell if it is still rising.
+    gain: float = 0.0  # Of the last steps, to tell if the objective is still rising.
     moments: Array = np.empty(0)
     memory: Array = np.empty(0)
 
@@ -67,20 +68,15 @@ def search(
     optimiser: Optimiser,
     initial: Callable[[int, int], Array],
     starts: int,
-    seed: int,
+    state: SearchState,
     checkpoint: Checkpoint | None,
-    saved: dict[str, Array] | None,
     progress: bool | None,
 ) -> tuple[Array, str | None]:
-    """Return the best parameters from `initial(seed, start)`, and why they fall short, if so.
+    """Go on from `state`. Return the best parameters, and why they fall short, if so.
 
-    The search goes on from any `saved` state.
+    Each further start is `initial(seed, start)`.
     """
     trials = starts if starts > 1 else 0
-    first = initial(seed, 0)
-    state = SearchState(seed, 0, first, -np.inf, first)
-    if saved:
-        state = SearchState._make(saved[name][()] for name in SearchState._fields)
     short = optimiser.length(False)
     total = trials * short + optimiser.length(True)
     try:
@@ -91,9 +87,8 @@ def search(
                 final = state.run == trials
                 stage = "final climb" if final else f"start {state.run + 1} of {trials}"
                 for state in optimiser.climb(state, final):  # noqa: B020
-                    bar.update(
-                        state.run * short + state.step, f"{stage}, {state.value / LN2:.3f} bits"
-                    )
+                    amount = f", {state.value / LN2:.3f} bits" if np.isfinite(state.value) else ""
+                    bar.update(state.run * short + state.step, stage + amount)
                     if checkpoint:
                         checkpoint.step(state._asdict())
                 if final:
@@ -103,7 +98,8 @@ def search(
                 start = best if run == trials else initial(state.seed, run)
                 state = SearchState(state.seed, run, best, value, start)
     except KeyboardInterrupt:
-        return _leader(optimiser, state)[0], "was interrupted"
+        alone = state.best_value == -np.inf
+        return state.parameters if alone else _leader(optimiser, state)[0], "was interrupted"
 
 
 def _leader(optimiser: Optimiser, state: SearchState) -> tuple[Array, float]:
@@ -120,7 +116,9 @@ class QuasiNewton:
         self._layer, self._information, self._nodes = layer, information, nodes
         fine = layer.space.rank == 1 or (nodes.atoms and not layer.space.noise.any())
         self._start_blurs = _FINE_START if fine else _COARSE_START
-        self._final_blurs = _FINE_FINAL if fine else _COARSE_FINAL
+        self._final_blurs: tuple[float, ...] = _FINE_FINAL if fine else _COARSE_FINAL
+        if nodes.is_smooth:  # No step is blurred, and only the corner between limits is rounded.
+            self._start_blurs, self._final_blurs = _FINE_START[-1:], _FINE_FINAL[::2]
 
     def _blurs(self, final: bool) -> tuple[float, ...]:
         return self._final_blurs if final else self._start_blurs
@@ -130,8 +128,7 @@ class QuasiNewton:
 
     def score(self, parameters: Array) -> float:
         blur = self._start_blurs[-1] / 3
-        nodes = self._nodes.cells(self._layer, parameters, blur)
-        return self._information(parameters, nodes, blur)[0]
+        return self._information.nats(parameters, self._nodes.cells(parameters, blur), blur)
 
     def climb(self, state: SearchState, final: bool) -> Iterator[SearchState]:
         for blur in self._blurs(final)[state.step :]:
@@ -154,22 +151,19 @@ class QuasiNewton:
 
         layer = self._layer
         start = layer.project(start, blur)
-        nodes = self._nodes.cells(layer, start, blur)
-        scale = max(self._information(start, nodes, blur)[0], 1e-12)
+        nodes = self._nodes.cells(start, blur)
+        scale = max(self._information.nats(start, nodes, blur), 1e-12)
+        differentiated = value_and_grad(self._information.nats)
         unit = 20 * layer.step_sizes  # This makes the curvature about 1, as L-BFGS first assumes.
 
         def loss(flat: Array) -> tuple[float, Array]:
-            value, gradient = self._information(flat.reshape(start.shape) * unit, nodes, blur)
+            value, gradient = differentiated(flat.reshape(start.shape) * unit, nodes, blur)
             return -value / scale, -(gradient * unit).ravel() / scale
 
-        # A step that left the fine cells around it could escape its blur between the wide ones.
         reach = np.full_like(start, np.inf)
-        if layer.space.rank == 1:
-            layer.family.thresholds(reach[:, layer.filters.size :])[:] = _REACH * blur
-        free = np.full(layer.filters.size, np.inf)
-        low, high = layer.family.bounds(blur)
-        low = np.maximum(np.append(-free, low), start - reach)
-        high = np.minimum(np.append(free, high), start + reach)
+        layer.family.thresholds(layer.split(reach)[1])[:] = self._nodes.reach(blur)
+        low, high = layer.bounds(blur)
+        low, high = np.maximum(low, start - reach), np.minimum(high, start + reach)
         result = minimize(
             loss,
             (start / unit).ravel(),
@@ -189,49 +183,74 @@ class QuasiNewton:
 
 @dataclass(frozen=True)
 class Adam:
-    """Adam with a step that falls to zero. Each step's draws depend on its number alone."""
+    """Adam with a step that falls to zero. Each step's draws depend on its number alone.
+
+    Attributes:
+        layer: Gives the step sizes and the allowed values of the first columns.
+        objective: What is climbed.
+        steps: Of the final climb.
+        blurs: The first and the last, between which the blur falls geometrically.
+        extra_steps: For any further columns, which are the objective's own.
+        judge: Scores a layer's parameters, for an objective that has a gradient but no value.
+    """
 
     layer: TunableLayer
     objective: Sampled
     steps: int
-    least_blur: float
+    blurs: tuple[float, float]
+    extra_steps: Array = field(default_factory=lambda: np.empty(0))
+    judge: Callable[[Array], float] | None = None
 
     def length(self, final: bool) -> int:
         return self.steps if final else self.steps // 4 + 1
 
     def score(self, parameters: Array) -> float:
+        if self.judge:
+            return self.judge(parameters[:, : len(self.layer.step_sizes)])
         rng, memory = np.random.default_rng(0), np.full(len(parameters), np.nan)
-        values = [self.objective(parameters, self.least_blur, rng, memory)[0] for _ in range(24)]
+        values = [self.objective(parameters, self.blurs[1], rng, memory)[0] for _ in range(24)]
         return float(np.mean(values[8:]))  # The running means need some batches to settle.
 
     def climb(self, state: SearchState, final: bool) -> Iterator[SearchState]:
-        length = self.length(final)
+        length, (first, last), own = self.length(final), self.blurs, len(self.layer.step_sizes)
+        sizes = np.append(self.layer.step_sizes, self.extra_steps)
+
+        allowed = _SETTLED_NATS * (len(state.parameters) + _SETTLED_ANYWAY)
+
+        def move(moments: Array, step: int) -> Array:
+            mean, square = moments
+            # The second term keeps still what the data hardly touch, such as a spline's far knots.
+            size = np.sqrt(square + 1e-4 * square[:, :own].mean(axis=1, keepdims=True) + TINY)
+            decay = np.cos(np.pi / 2 * step / (length + 1)) ** 2
+            return sizes * (decay * np.sqrt(1 - _SQUARE_DECAY**step)) * mean / size
+
+        def moved(parameters: Array, change: Array, blur: float) -> Array:
+            parameters = parameters + change
+            parameters[:, :own] = self.layer.project(parameters[:, :own], blur)
+            return parameters
+
         if not state.step:
             shape = state.parameters.shape
             state = state._replace(moments=np.zeros((2, *shape)), memory=np.full(shape[0], np.nan))
         for step in range(state.step + 1, length + 1):
-            done = step / length
-            blur = _FIRST_BLUR * (self.least_blur / _FIRST_BLUR) ** done
+            blur = first * (last / first) ** (step / length)
             rng, memory = np.random.default_rng([state.seed, state.run, step]), state.memory.copy()
             value, gradient = self.objective(state.parameters, blur, rng, memory)
+            gain = state.gain
+            if final and step > length - max(length // 5, _FEWEST_JUDGED):
+                # This batch had no part in the last move, so it judges that without bias.
+                again = moved(state.parameters, move(state.moments, step - 1), blur)
+                gain += np.vdot(gradient[:, :own], (again - state.parameters)[:, :own])
             mean, square = moments = state.moments * [[[_MEAN_DECAY]], [[_SQUARE_DECAY]]]
             mean += (1 - _MEAN_DECAY) * gradient
             square += (1 - _SQUARE_DECAY) * gradient**2
-            # The second term keeps still what the data hardly touch, such as a spline's far knots.
-            size = np.sqrt(square + 1e-4 * square.mean(axis=1, keepdims=True) + TINY)
-            decay = np.cos(np.pi / 2 * step / (length + 1)) ** 2
-            move = self.layer.step_sizes * decay * np.sqrt(1 - _SQUARE_DECAY**step) * mean / size
             state = state._replace(
-                parameters=self.layer.project(state.parameters + move, blur),
+                parameters=moved(state.parameters, move(moments, step), blur),
                 step=step,
                 value=value if step == 1 else 0.95 * state.value + 0.05 * value,
+                settled=step > _FEWEST_JUDGED and gain < allowed,
+                gain=gain,
                 moments=moments,
                 memory=memory,
             )
-            if final and step == length - max(length // 5, 10):
-                state = state._replace(mark=self.score(state.parameters))
-            if final and step == length:
-                gain = self.score(state.parameters) - state.mark
-                allowed = _SETTLED_NATS * (len(memory) + 4 + state.mark)
-                state = state._replace(settled=gain < allowed)
             yield state

@@ -1,48 +1,39 @@
-"""Choose the objective, the curves and the starts that suit a problem.
+"""Choose the objective, the curves and the starts that suit a problem."""
 
-The bounds between the regimes were tuned. They trade time against the better optimum that the true
-information gives.
-"""
-
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from autograd import value_and_grad
 
 from ..._core.checks import Array
 from ..._core.errors import InputError
-from ..._core.results import LN2
+from ..._measure.api import information
+from ..._measure.monte_carlo.plain import plain_information
 from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
 from ..families import CurveFamily, ScaledCurves, Staircases, WhiteSplines
-from .exact import WIDEST_SPAN, StimulusNodes, TrueInformation
+from .conditional import ConditionalInformation
+from .exact import StimulusNodes, TrueInformation
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
-from .problem import PopulationProblem, WhiteSpace, summed_capacities
+from .problem import PopulationProblem, summed_capacities
+from .responses import WIDEST_SPAN
 from .surrogate import Surrogate
 
-_FEW_ATOMS = 64  # So many stimuli are summed over quickly, whatever the neurons.
-_MOST_NOISY_CURVES = 32  # Averaging more smooth curves over their drive noise would take hours.
-# A batch shows at most the logarithm of its size, so these are 1.5 to 2 nats below that.
-_MOST_NATS, _MOST_NOISY_NATS = 4.2, 3
 _MOST_LEVELS = 12  # By default, a spline takes the place of a staircase with more.
+_FEWEST_SOFT_LEVELS = 8  # Noise in the drive rewards softer steps: five levels can lose 1%.
 _RARELY = 1e-3  # A level that a lone neuron uses less often is not worth a parameter.
 _EVEN_STARTS = (0.5, 1, 0)  # The share of ON cells in the starts that are not random.
-
-
-def is_tractable(problem: PopulationProblem, space: WhiteSpace, stepped: bool) -> bool:
-    """Tell whether a few hundred stimuli can resolve all that these neurons could tell apart."""
-    if problem.stimulus.is_discrete and len(problem.stimulus.atoms[1]) <= _FEW_ATOMS:
-        return True
-    if space.rank <= 2:
-        if not stepped and problem.drive_noise.any() and problem.n_neurons > _MOST_NOISY_CURVES:
-            return False
-        return stepped or problem.span.max() <= WIDEST_SPAN / space.rank
-    bits = min(summed_capacities(problem), problem.n_neurons if stepped else np.inf)
-    return bits * LN2 <= (_MOST_NOISY_NATS if space.noise.any() else _MOST_NATS)
+_MOST_DRAWS, _MOST_POOLED = 400_000, 20_000_000  # Samples, and numbers in them: 160 MB.
+_FARTHEST = 100  # In deviations. A sample further out would swamp the gradient of its batch.
+# Local optima differ by several per cent in a population this small, and plain sums can rank them.
+_FEW_NEURONS, _FEW_BITS = 12, 12
+_QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
 
 
 def choose_family(
-    problem: PopulationProblem, family: str | Curve | None, exact: bool
+    problem: PopulationProblem, family: str | Curve | None, stand_in: bool
 ) -> CurveFamily:
     """Return the curves to search. Steps have no slope, so the stand-in takes smooth ones."""
     capped = bool(np.isfinite(problem.limits.room).any())
@@ -58,13 +49,15 @@ def choose_family(
         return shape
     if family == "binary":
         return (
-            Staircases(np.array([0.0, 1])) if exact else ScaledCurves.of_heights(Logistic(), capped)
+            ScaledCurves.of_heights(Logistic(), capped)
+            if stand_in
+            else Staircases(np.array([0.0, 1]))
         )
-    if exact and family in (None, "staircase"):
+    if not stand_in and family in (None, "staircase"):
         levels = _useful_levels(problem)
         if family or len(levels) <= _MOST_LEVELS:
             return Staircases(levels)
-    if family is None and not exact and not capped and has_mean:
+    if family is None and stand_in and not capped and has_mean:
         # Splines would raise the stand-in with steep steps that carry no more information.
         return ScaledCurves.of_heights(Softplus(), capped)
     return WhiteSplines(saturating=capped)
@@ -73,63 +66,48 @@ def choose_family(
 def _useful_levels(problem: PopulationProblem) -> Array:
     """Return heights that are as many as the best lone neuron uses, and evenly distinguishable."""
     index = int(np.argmax(problem.span))
-    noise, limits = problem.noise.neuron(index), problem.limits.neuron(index)
+    noise, limits = problem.output_split[0].neuron(index), problem.fair_limits(index)
     count = WIDEST_SPAN // 2
     if problem.span[index] <= WIDEST_SPAN:
         count = max(int((solve_capacity(noise, limits).probabilities > _RARELY).sum()), 2)
     if count <= _MOST_LEVELS and (problem.input_noise.any() or problem.drive_noise.any()):
-        count = min(2 * count - 1, _MOST_LEVELS)  # Noise in the drive rewards softer steps.
+        count = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_LEVELS))
     low, room = limits.min_rate, problem.useful_limits.room[index]
     positions = noise.stabilise(np.array(low)) + np.linspace(0, problem.span[index], count)
     return (noise.unstabilise(positions) - low) / room
 
 
 class Plan:
-    """How one layer is searched: its optimiser, and where each start begins."""
+    """How one layer is searched: its optimiser, and where each start begins.
 
-    def __init__(self, layer: TunableLayer, exact: bool, steps: int | None, device: Any) -> None:
-        problem, rank = layer.problem, layer.space.rank
-        count, stepped = problem.n_neurons, layer.family.n_steps > 0
-        resolution = 64 if stepped else int(np.clip(1.5 * problem.span.sum(), 64, 256))
-        self._layer = layer
-        self._nodes = StimulusNodes(problem.stimulus, layer.space, resolution)
-        self.optimiser: Adam | QuasiNewton
-        if not exact:
-            self._surrogate = Surrogate(layer, device)
-            self._batch = int(np.clip(4096 // min(count, rank), 128, 1024))
-            self._pool = self._nodes.pool()
-            self.starts = 1 if count > 12 else 3
-            self.optimiser = Adam(layer, self._stand_in, steps or 1500, 0.015)
-            return
-        self._information = TrueInformation(layer)
-        few = rank <= 2 or (self._nodes.atoms and not layer.space.noise.any())
-        if few and self._information.enumerated and isinstance(layer.filters, FreeFilters):
-            self.starts = 12 if rank == 1 else 8
-            self.optimiser = QuasiNewton(layer, self._information, self._nodes)
+    The numbers of starts, steps and samples were tuned, and trade time against the last percent.
+    """
+
+    optimiser: Adam | QuasiNewton
+    starts: int
+
+    def __init__(self, layer: TunableLayer) -> None:
+        self.layer = layer
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.layer.space.whiten(self.layer.problem.stimulus.sample(count, rng))
+
+    @cached_property
+    def _pool(self) -> Array:
+        """White samples to draw batches from."""
+        if samples := self.layer.problem.stimulus.as_samples:
+            white = self.layer.space.whiten(samples.values)
         else:
-            self.starts = 4 if count <= 16 else 1
-            blur = min(0.01, 0.3 / count) if stepped else 0.01
-            self.optimiser = Adam(layer, self._drawn, steps or 600, blur)
+            count = min(_MOST_DRAWS, _MOST_POOLED // self.layer.space.rank)
+            white = self._draw(count, np.random.default_rng(0))
+        return np.clip(white, -_FARTHEST, _FARTHEST, out=white)
 
-    def _stand_in(
-        self, parameters: Array, _: float, rng: np.random.Generator, memory: Array
-    ) -> tuple[float, Array]:
-        batch = self._pool[rng.integers(len(self._pool), size=self._batch)]
-        jitter = rng.standard_normal((len(parameters), self._batch))
-        return self._surrogate(parameters, batch, jitter, memory)
-
-    def _drawn(
-        self, parameters: Array, blur: float, rng: np.random.Generator, _: Array
-    ) -> tuple[float, Array]:
-        if self._layer.space.rank == 1:
-            nodes = self._nodes.cells(self._layer, parameters, blur)
-        else:
-            nodes = self._nodes.random(rng)
-        return self._information(parameters, nodes, blur, rng)
+    def _batch(self, count: int, rng: np.random.Generator) -> Array:
+        return self._pool[rng.integers(len(self._pool), size=count)]
 
     def initial(self, seed: int, start: int) -> Array:
         """Return a start. The first ones share out the stimulus evenly, and the rest at random."""
-        layer, polarity = self._layer, self._layer.problem.polarity
+        layer, polarity = self.layer, self.layer.problem.polarity
         rng, count = np.random.default_rng([seed, start]), len(polarity)
         even = start < len(_EVEN_STARTS)
         on = _EVEN_STARTS[start] if even else rng.random()
@@ -147,8 +125,81 @@ class Plan:
             shares = np.where(signs[:, None] > 0, shares, 1 - shares)
         else:
             shares = within + 0.3 * (rng.random((count, 1)) - 0.5) / steps
-        white = layer.filters.white(filters)[0]
+        white = layer.filters.white(filters)
         unit = white / np.linalg.norm(white, axis=1, keepdims=True)
-        drives = unit @ self._nodes.draw(2000, rng).T
-        thresholds = np.array([*map(np.quantile, drives, shares)])
-        return np.hstack([filters, layer.family.initial(thresholds)])
+        drives = unit @ self._draw(2000, rng).T
+        return layer.start(filters, np.array([*map(np.quantile, drives, shares)]))
+
+
+class QuadraturePlan(Plan):
+    """The true information on nodes: summed over all responses if they are few, or else drawn."""
+
+    def __init__(self, layer: TunableLayer, steps: int | None) -> None:
+        super().__init__(layer)
+        count, rank = layer.problem.n_neurons, layer.space.rank
+        self._nodes = StimulusNodes(layer)
+        self._information = TrueInformation(layer, self._nodes)
+        if self._information.enumerated and isinstance(layer.filters, FreeFilters):
+            quick = self._information.patterns <= _QUICK_PATTERNS
+            self.starts = (12 if rank == 1 else 8) if quick else len(_EVEN_STARTS)
+            self.optimiser = QuasiNewton(layer, self._information, self._nodes)
+        else:
+            self.starts = 4 if count <= 16 else 1
+            blur = min(0.01, 0.3 / count) if layer.family.n_steps else 0.01
+            self.optimiser = Adam(layer, self._drawn, steps or 600, (0.25, blur))
+
+    def _drawn(
+        self, parameters: Array, blur: float, rng: np.random.Generator, _: Array
+    ) -> tuple[float, Array]:
+        cells = self._nodes.cells(parameters, blur)
+        return value_and_grad(self._information.nats)(parameters, cells, blur, rng)
+
+
+class StandInPlan(Plan):
+    """The objective of Karklin and Simoncelli."""
+
+    def __init__(self, layer: TunableLayer, steps: int | None, device: Any) -> None:
+        super().__init__(layer)
+        count, self._surrogate = layer.problem.n_neurons, Surrogate(layer, device)
+        self._size = int(np.clip(4096 // min(count, layer.space.rank), 128, 1024))
+        self.starts = 1 if count > 12 else 3
+        self.optimiser = Adam(layer, self._stand_in, steps or 1500, (0.25, 0.015))
+
+    def _stand_in(
+        self, parameters: Array, _: float, rng: np.random.Generator, memory: Array
+    ) -> tuple[float, Array]:
+        batch = self._batch(self._size, rng)
+        jitter = rng.standard_normal((len(parameters), self._size))
+        return value_and_grad(self._surrogate.nats)(parameters, batch, jitter, memory)
+
+
+class ConditionalPlan(Plan):
+    """The true information, through what each neuron adds to the others."""
+
+    def __init__(self, layer: TunableLayer, steps: int | None, device: Any) -> None:
+        super().__init__(layer)
+        count = layer.problem.n_neurons
+        self._information = ConditionalInformation(layer, device)
+        self._size = int(np.clip(4096 // count, 256, 1024))
+        self._is_small = count <= _FEW_NEURONS and summed_capacities(layer.problem) <= _FEW_BITS
+        self.starts = 4 if self._is_small else 1
+        length, extra = steps or (600 if self._is_small else 1000), self._information.cavity_steps
+        self.optimiser = Adam(
+            layer, self._conditional, length, (0.25, 0.003), extra, self._measured
+        )
+
+    def initial(self, seed: int, start: int) -> Array:
+        extra = len(self._information.cavity_steps)
+        return np.pad(super().initial(seed, start), ((0, 0), (0, extra)))
+
+    def _measured(self, parameters: Array) -> float:
+        encoder, stimulus = self.layer.within_limits(parameters), self.layer.problem.stimulus
+        if self._is_small:
+            return plain_information(encoder, stimulus)
+        return information(encoder, stimulus, progress=False).nats
+
+    def _conditional(
+        self, parameters: Array, _: float, rng: np.random.Generator, memory: Array
+    ) -> tuple[float, Array]:
+        batch = self._batch(self._size, rng)
+        return np.nan, self._information.gradient(parameters, batch, rng, memory)

@@ -13,14 +13,15 @@ from ..._core.errors import InputError
 from ..._core.results import LN2
 from ..._core.statistics import whiten
 from ..._encoder import Encoder
-from ...noise import Noise, as_noise
+from ...noise import Gaussian, Noise, as_noise
 from ...stimuli import Samples, Stimulus, as_stimulus
 from ..capacity import capacity_bound
 from ..families import checked_polarity
-from ..limits import Limits, limits_per_neuron
+from ..limits import Limits, population_limits
 
 _MOST_NEURONS, _MOST_INPUTS = 512, 4096  # A step costs the cube of the first.
 _USUAL_BUDGETS = 8  # Exponential rates pass this many times their mean once in 3,000.
+_FAIR_SHARES = 2  # Of a total budget. Information is concave in it, so few neurons take more.
 _RARE_DEVIATIONS = 6  # A rate this much higher again is never mistaken for a usual one.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 10_000  # More would slow the measurement for little.
 _DEPENDENT = 1e-12  # A direction with a smaller share of the largest variance is rounding.
@@ -31,7 +32,8 @@ _GLITCH = 10  # A sample is one if it lies this many times their width outside t
 class PopulationProblem:
     """A stimulus and the neurons that must encode it. Arrays have one entry per neuron or input.
 
-    `polarity` is +1 for ON, −1 for OFF and 0 where it is free.
+    `polarity` is +1 for ON, −1 for OFF and 0 where it is free. `total_budget` is the most that the
+    rates may average together, above their least.
     """
 
     stimulus: Stimulus
@@ -40,24 +42,65 @@ class PopulationProblem:
     input_noise: Array
     drive_noise: Array
     polarity: Array
+    drive_correlation: Array | None = None
+    total_budget: float = np.inf
 
     @property
     def n_neurons(self) -> int:
         return len(self.polarity)
 
+    @property
+    def shares_budget(self) -> bool:
+        return bool(self.total_budget < np.inf)
+
+    @property
+    def limits_mean(self) -> bool:
+        return bool(np.isfinite(self.limits.budget).any())
+
+    @property
+    def fair_budget(self) -> Array:
+        """Each neuron's budget, if all have equal shares of the total."""
+        return np.minimum(self.limits.budget, self.total_budget / self.n_neurons)
+
+    @cached_property
+    def drive_directions(self) -> Array:
+        """A factor of the correlations of the drive noise."""
+        unit = np.ones((self.n_neurons, 1))
+        blank = Encoder(unit, noise=1, drive_noise=1, drive_correlation=self.drive_correlation)
+        return blank.drive_noise_factor
+
+    @cached_property
+    def output_split(self) -> tuple[Noise, Array]:
+        """The output noise that is each neuron's own, and a factor of the rest."""
+        if not self.noise.is_correlated:
+            return self.noise, np.empty((self.n_neurons, 0))
+        own, shared = own_and_shared(self.noise.additive_factor(self.n_neurons))
+        return Gaussian(own), shared
+
     @cached_property
     def useful_limits(self) -> Limits:
         """The limits with the highest rate worth using: a limited mean leaves few far above it."""
         limits = self.limits
-        usual = limits.min_rate + np.minimum(limits.room, _USUAL_BUDGETS * limits.budget)
+        budget = np.minimum(limits.budget, _FAIR_SHARES * self.fair_budget)
+        usual = limits.min_rate + np.minimum(limits.room, _USUAL_BUDGETS * budget)
         rare = self.noise.unstabilise(self.noise.stabilise(usual) + _RARE_DEVIATIONS)
         return replace(limits, max_rate=np.minimum(limits.max_rate, np.fmax(usual, rare)))
 
+    def span_in(self, noise: Noise) -> Array:
+        """Return the useful range of rates, in deviations of `noise`."""
+        limits = self.useful_limits
+        return noise.stabilise(limits.max_rate) - noise.stabilise(limits.min_rate)
+
     @cached_property
     def span(self) -> Array:
-        """The useful range of rates, in deviations of the noise."""
-        limits = self.useful_limits
-        return self.noise.stabilise(limits.max_rate) - self.noise.stabilise(limits.min_rate)
+        """The useful range of rates, in deviations of each neuron's own noise."""
+        return self.span_in(self.output_split[0])
+
+    def fair_limits(self, index: int) -> Limits:
+        """Return one neuron's limits, with an equal share of the total budget."""
+        limits = self.limits.neuron(index)
+        fair = limits.min_rate + self.fair_budget[index]
+        return replace(limits, mean_rate=fair if fair < limits.max_rate else np.inf)
 
     def encoder(self, weights: Array, tuning: object, bias: Array) -> Encoder:
         return Encoder(
@@ -67,19 +110,29 @@ class PopulationProblem:
             bias=bias,
             input_noise=self.input_noise,
             drive_noise=self.drive_noise,
+            drive_correlation=self.drive_correlation,
         )
+
+
+def own_and_shared(factor: Array) -> tuple[Array, Array]:
+    """Split Gaussian noise into independent deviations, and a narrow factor of the rest."""
+    sd = np.linalg.norm(factor, axis=1)
+    variances, axes = np.linalg.eigh(factor @ factor.T / np.outer(sd, sd))
+    least = max(variances[0], 0)
+    shared = variances - least > _DEPENDENT * variances[-1]
+    return sd * np.sqrt(least), sd[:, None] * axes[:, shared] * np.sqrt(variances[shared] - least)
 
 
 def checked_problem(
     stimulus: object,
     n_neurons: object,
     noise: object,
-    rates: tuple[object, object, object] | None,
+    rates: tuple[Any, Any, Any, Any] | None,
     input_noise: Any,
     drive_noise: Any,
     polarity: object,
 ) -> PopulationProblem:
-    """Return the problem. `rates` holds the least, greatest and mean rate, if they are limited."""
+    """Return the problem. `rates` holds the least, greatest, mean and total rate, if any."""
     count, model = checks.whole(n_neurons, "n_neurons"), as_noise(noise)
     law = as_stimulus(stimulus)
     if count > _MOST_NEURONS or law.dimension > _MOST_INPUTS:
@@ -89,19 +142,16 @@ def checked_problem(
         )
     layout = np.ones((count, law.dimension))
     blank = Encoder(layout, noise=model, input_noise=input_noise, drive_noise=drive_noise)
-    if model.is_correlated:
-        raise InputError(
-            "optimal_population needs output noise that is independent across neurons; give its "
-            "deviations, and any shared part as input_noise."
-        )
     if model.is_noiseless:
         raise InputError(
             "Without output noise, a limit on the rate limits nothing; give a small positive "
             "noise, or use im.ica, which solves the noiseless case."
         )
-    limits = limits_per_neuron(model, count, *rates) if rates else Limits(-np.inf, np.inf, np.inf)
-    signs = checked_polarity(polarity, count)
-    return PopulationProblem(law, model, limits, blank.input_noise, blank.drive_noise, signs)
+    limits, total = Limits(-np.inf, np.inf, np.inf), np.inf
+    if rates:
+        limits, total = population_limits(model, count, *rates)
+    noises, signs = (blank.input_noise, blank.drive_noise), checked_polarity(polarity, count)
+    return PopulationProblem(law, model, limits, *noises, signs, blank.drive_correlation, total)
 
 
 def hold_out(problem: PopulationProblem) -> tuple[PopulationProblem, Stimulus]:
@@ -183,8 +233,11 @@ def bulk_moments(stimulus: Stimulus) -> tuple[Array, Array]:
 def summed_capacities(problem: PopulationProblem) -> float:
     """Return an upper bound in bits on what the neurons could carry about anything."""
     bound = cache(capacity_bound)  # Most neurons are alike.
-    noise, limits = problem.noise, problem.limits
-    return sum(bound(noise.neuron(i), limits.neuron(i)) for i in range(problem.n_neurons))
+    noise, limits = problem.output_split[0], problem.limits  # Shared noise can only lose more.
+    neurons = [(noise.neuron(i), limits.neuron(i)) for i in range(problem.n_neurons)]
+    if len(set(neurons)) == 1:  # Capacity is concave in the budget, so equal shares are best.
+        return len(neurons) * bound(neurons[0][0], problem.fair_limits(0))
+    return sum(bound(*neuron) for neuron in neurons)
 
 
 def stimulus_ceiling(problem: PopulationProblem) -> float:

@@ -6,10 +6,12 @@ With G = diag(f′(u)), stimulus covariance C, input noise s, drive noise σ and
 
 For counts, B² is the inverse of the Fisher information about the rate.
 The log-determinants are nearly all the work. They run on any array library, and so on a device.
+Their gradients are written out, since autograd takes five times as long over them.
 """
 
 from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 from array_api_compat import array_namespace, is_numpy_array
 from array_api_compat import device as device_of
@@ -19,11 +21,13 @@ from ..._core.devices import to_device, to_numpy
 from ..._core.numerics import TINY
 from ..._encoder import Encoder
 from ...stimuli import Stimulus
-from .layer import TunableLayer
+from ..gradients import Traced, fixed, linearised, with_slope
+from .layer import TunableLayer, running_mean
 from .problem import WhiteSpace, bulk_moments, white_space
 
-_ROUNDING = 0.02  # Of the corner at which both limits on the rate bind.
-_MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
+ROUNDING = 0.02
+"""Of the corner at which two limits on the rate bind, for searches that draw samples."""
+
 _SCORED = 10_000  # The most samples on which the finished objective is worked out.
 _SINGLE_PRECISION_RANGE = 1e-2, 3e4  # The signal-to-noise ratios that float32 can serve.
 _RELATIVE_STEP = 1e-7  # Truncation leaves this much; rounding 1e-9, or 1e-6 in a user's `fisher`.
@@ -37,104 +41,89 @@ def objective(encoder: Encoder, stimulus: Stimulus, whole: Stimulus, device: Any
     x = samples.values if samples else stimulus.sample(_SCORED, rng=0)
     x = x[:: -(-len(x) // _SCORED)]
     space = white_space(*bulk_moments(whole), encoder.input_noise)
-    roots, total = encoder.matrix @ space.dual * _scales(space), 0.0
+    shared = encoder.drive_correlation is not None
+    factor = encoder.drive_noise_factor if shared else None
+    roots, total = _roots(space, encoder.matrix @ space.dual, factor), 0.0
     for block in np.array_split(x, len(x) * encoder.n_neurons**2 // 2**21 + 1):
         drive = block @ encoder.matrix.T + encoder.bias
         bare = encoder.activate(drive, 1) ** 2 * encoder.noise.fisher(encoder.activate(drive))
-        precision = bare / (1 + bare * encoder.drive_noise**2)
-        total += len(block) * _surrogate(roots, precision.T, device)[0]
+        precision = bare if shared else bare / (1 + bare * encoder.drive_noise**2)
+        total += len(block) * gaussian_nats(roots, precision.T, device)
     return total / len(x)
 
 
-def _scales(space: WhiteSpace) -> Array:
-    """Return the deviations of the noisy stimulus and of any input noise, in white coordinates."""
-    whole = np.ones(space.rank)
-    return np.sqrt([whole, space.noise] if space.noise.any() else [whole])[:, None]
+def _roots(space: WhiteSpace, filters: Traced, shared: Traced | None) -> Traced:
+    """Return factors of the drives' covariance and, if they share any noise, of that alone."""
+    scales = np.sqrt([np.ones(space.rank), space.noise])[:, None]
+    if shared is None:
+        return filters * scales[: 1 + space.noise.any()]
+    return anp.concatenate([filters * scales, shared * np.ones((2, 1, 1))], axis=2)
 
 
-def _surrogate(roots: Array, precision: Array, device: Any) -> tuple[float, Array, Array]:
-    """Return the objective in nats, and its gradients in `roots` and in log `precision`.
+def gaussian_nats(roots: Traced, precision: Traced, device: Any) -> Traced:
+    """Return ½ ⟨log det(I + Rᵀ diag(λ) R)⟩ for the first R of `roots`, less that for any second.
 
-    `roots` holds A √(C + s²) and, if there is input noise, A s. `precision` is
-    1 / (σ² + B² / f′²), as neurons × samples.
+    That is what Gaussian drives of covariance R Rᵀ pass through noise of this `precision` λ, which
+    is given as neurons × samples.
     """
-    variances = (roots[0] ** 2).sum(axis=1, keepdims=True)
-    ratio = precision * variances
+    variances = (fixed(roots)[0] ** 2).sum(axis=1, keepdims=True) + _SMALL
+    ratio = fixed(precision) * variances
     low, high = _SINGLE_PRECISION_RANGE
     single = low < ratio.mean() and ratio.sum(axis=0).max() < high
     dtype, least = (np.float32, 1e-7) if single else (np.float64, 1e-30)
-    floored = precision + least / variances
-    moved = (to_device(array.astype(dtype, order="C"), device) for array in (roots, floored.T))
+    floored = fixed(precision) + np.minimum(least / variances, 1 / least)
+    moved = (to_device(a.astype(dtype, order="C"), device) for a in (fixed(roots), floored.T))
     value, by_roots, by_log = map(to_numpy, mean_log_det(*moved))
     signs = np.array([0.5, -0.5])[: len(roots)]
-    by_log = np.tensordot(signs / precision.shape[1], by_log, 1).T * (precision / floored)
-    return float(signs @ value), signs[:, None, None] * by_roots, by_log
+    by_precision = np.tensordot(signs / floored.shape[1], by_log, 1).T / floored
+    pairs = (roots, signs[:, None, None] * by_roots), (precision, by_precision)
+    return linearised(float(signs @ value), *pairs)
 
 
 class Surrogate:
-    """The objective on a batch of white samples, and its gradient in a layer's parameters."""
+    """The objective of a layer on a batch of white samples, with output noise `louder` times."""
 
-    def __init__(self, layer: TunableLayer, device: Any) -> None:
-        self._layer, self._device, self._scales = layer, device, _scales(layer.space)
+    def __init__(self, layer: TunableLayer, device: Any, louder: Array | float = 1.0) -> None:
+        self._layer, self._device = layer, device
+        self._quietness = np.reshape(louder, (-1, 1)) ** -2.0
 
-    def __call__(
-        self, parameters: Array, batch: Array, jitter: Array, memory: Array
-    ) -> tuple[float, Array]:
+    def nats(self, parameters: Traced, batch: Array, jitter: Array, memory: Array) -> Traced:
         """`jitter` is standard normal, neurons × samples, and adds noise to the mean rate's drive.
 
-        `memory` is the running mean of each neuron's height, or NaN at first, and is updated. One
-        batch alone would reward neurons so sparse that it misses their spikes.
+        `memory` is that of `running_mean`.
         """
-        layer, problem = self._layer, self._layer.problem
-        filters, curves, spread, back = layer.parts(parameters)
-        drive = filters @ batch.T
-        height, slope, back_to_drive = layer.family.heights(curves, drive)
-        amplitude, limited = problem.limits.room, np.isfinite(problem.limits.budget).any()
-        if limited:
-            scatter = np.sqrt(filters**2 @ layer.space.noise + spread**2 + _SMALL)
-            noisy = layer.family.heights(curves, drive + scatter[:, None] * jitter)
-            mean = noisy.height.mean(axis=1)
-            memory[:] = np.where(np.isnan(memory), mean, _MEMORY * memory + (1 - _MEMORY) * mean)
-            amplitude = problem.limits.rescale(memory, layer.family.highest, _ROUNDING)
-            amplitude_by_mean = problem.limits.rescale_slope(memory, amplitude, _ROUNDING)
+        layer, problem, family = self._layer, self._layer.problem, self._layer.family
+        filters, curves, spread, _ = parts = layer.parts(parameters)
+        drive, mean = filters @ batch.T, None
+        if problem.limits_mean:
+            scatter = anp.sqrt(filters**2 @ layer.space.noise + spread**2 + _SMALL)
+            noisy = family.heights(curves, drive + scatter[:, None] * jitter)
+            mean = running_mean(noisy.mean(axis=1), memory)
+        amplitude = layer.amplitudes(parts, mean, problem.limits, ROUNDING)[:, None]
+        if problem.noise.is_additive:
+            fisher = problem.noise.fisher(problem.limits.min_rate)[:, None]
+        else:
+            fisher = self._fisher(amplitude * family.heights(curves, drive))
+        precision = family.slopes(curves, drive) ** 2 * (amplitude**2 * self._quietness * fisher)
+        shared = None
+        if problem.drive_correlation is not None:
+            shared = spread[:, None] * problem.drive_directions
+        elif problem.drive_noise.any():
+            precision = precision / (1 + precision * spread[:, None] ** 2)
+        return gaussian_nats(_roots(layer.space, filters, shared), precision, self._device)
 
-        excess = amplitude[:, None] * height
-        fisher = self._fisher(excess)
-        bare = (amplitude[:, None] * slope) ** 2 * fisher
-        unmasked = 1 / (1 + bare * spread[:, None] ** 2)
-        precision = bare * unmasked
-        value, by_roots, by_log = _surrogate(filters * self._scales, precision, self._device)
+    def _fisher(self, excess: Traced) -> Traced:
+        """Return the Fisher information at `excess` above the least rate.
 
-        by_filters = (by_roots * self._scales).sum(axis=0)
-        by_spread = -2 * spread * (by_log * precision).sum(axis=1)
-        by_log_bare = by_log * unmasked
-        by_log_height = by_log_bare * self._fisher_elasticity(excess, fisher)
-        by_drive, by_curves = back_to_drive(
-            by_log_height / (height + _SMALL), 2 * by_log_bare * slope / (slope**2 + _SMALL)
+        A noise does not give its derivative, so that is a finite difference. It is taken downwards,
+        which stays within the rates that the noise allows.
+        """
+        problem, at = self._layer.problem, fixed(excess)
+        here, below = (
+            problem.noise.fisher(problem.limits.min_rate + share * at.T).T
+            for share in (1, 1 - _RELATIVE_STEP)
         )
-        if limited:
-            by_amplitude = (2 * by_log_bare + by_log_height).sum(axis=1) / amplitude
-            by_mean = by_amplitude * amplitude_by_mean / len(batch)
-            by_noisy, more = noisy.back(np.broadcast_to(by_mean[:, None], drive.shape), None)
-            by_variance = (by_noisy * jitter).sum(axis=1) / scatter
-            by_filters += by_variance[:, None] * filters * layer.space.noise
-            by_spread += by_variance * spread
-            by_drive, by_curves = by_drive + by_noisy, by_curves + more
-        return value, back(by_filters + by_drive @ batch, by_curves, by_spread)
-
-    def _fisher(self, excess: Array) -> Array:
-        problem = self._layer.problem
-        return problem.noise.fisher(problem.limits.min_rate + excess.T).T
-
-    def _fisher_elasticity(self, excess: Array, fisher: Array) -> Array | float:
-        """Return d log `fisher` / d log `excess`: 0 for Gaussian noise, and −1 for Poisson.
-
-        A noise does not give this derivative, so it is a finite difference. That is taken
-        downwards, which stays within the rates that the noise allows.
-        """
-        if self._layer.problem.noise.is_additive:
-            return 0.0
-        return (1 - self._fisher(excess * (1 - _RELATIVE_STEP)) / fisher) / _RELATIVE_STEP
+        return with_slope(excess, here, (here - below) / (_RELATIVE_STEP * at + _SMALL))
 
 
 def mean_log_det(roots: Any, precision: Any) -> tuple[Any, Any, Any]:
