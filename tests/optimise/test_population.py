@@ -240,7 +240,9 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeas
     path = shutil.copy(Path(__file__).parents[1] / "saved/population-checkpoint-1.npz", tmp_path)
     covariance = [[2, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 0.5]]
     step, calls = _plan.StandInPlan._stand_in, []
-    monkeypatch.setattr(_plan.StandInPlan, "_stand_in", lambda *args: calls.append(1) or step(*args))
+    monkeypatch.setattr(
+        _plan.StandInPlan, "_stand_in", lambda *args: calls.append(1) or step(*args)
+    )
     best = im.optimal_population(
         im.stimuli.Gaussian([1, 0, -1], covariance), 2, starts=2, checkpoint=path, **QUICK
     )

@@ -66,11 +66,12 @@ class CurveFamily:
         highest: The greatest height: 1, or None if heights have no bound.
         has_gain: Whether the first parameter is the logarithm of a gain on the drive.
         n_steps: How many jumps each curve has; 0 if it is continuous.
+        quantiles: Of the drive, at which a lone neuron's thresholds should start.
     """
 
     step_sizes: Array
     highest: float | None = 1.0
-    has_gain, n_steps = False, 0
+    has_gain, n_steps, quantiles = False, 0, np.array([0.5])
 
     def initial(self, thresholds: Array) -> Array:
         """Return curves that rise near `thresholds`, which has a row per neuron."""
@@ -322,8 +323,9 @@ class WhiteSplines(Splines):
 class Staircases(CurveFamily):
     """Rising staircases. The parameters are the thresholds, then the levels between 0 and 1."""
 
-    def __init__(self, levels: Array) -> None:
+    def __init__(self, levels: Array, quantiles: Array | None = None) -> None:
         self._inner, self.n_steps = levels[1:-1], len(levels) - 1
+        self.quantiles = np.arange(1, len(levels)) / len(levels) if quantiles is None else quantiles
         self.step_sizes = np.repeat([0.04, 0.02], [self.n_steps, self.n_steps - 1])
 
     def initial(self, thresholds: Array) -> Array:

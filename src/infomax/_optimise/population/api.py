@@ -24,12 +24,11 @@ from ..limits import Limits
 from ..optimum import Optimum
 from ..tuning import optimal_tuning
 from .checkpoints import first_state
-from .exact import is_tractable
 from .layer import CentreSurround, Filters, FreeFilters, TunableLayer
 from .linear import best_linear, has_even_noise
 from .locality import localised
 from .optimisers import search
-from .plan import ConditionalPlan, Plan, QuadraturePlan, StandInPlan, choose_family
+from .plan import ConditionalPlan, choose_family, choose_plan
 from .problem import (
     PopulationProblem,
     bulk_moments,
@@ -145,7 +144,6 @@ def optimal_population(
         raise InputError(
             "The stand-in needs output noise that is independent across neurons; leave method out."
         )
-    summed = not stand_in and is_tractable(problem, space, stepped)
     seen, unseen = (problem, problem.stimulus) if space.rank <= 2 else hold_out(problem)
     if seen is not problem:
         space = white_space(*bulk_moments(seen.stimulus), problem.input_noise)
@@ -153,11 +151,7 @@ def optimal_population(
         CentreSurround(space, shape, n_neurons) if shape else FreeFilters(space, problem.polarity)
     )
     layer = TunableLayer(seen, space, fields, choose_family(problem, kind, stand_in))
-    plan: Plan
-    if summed:
-        plan = QuadraturePlan(layer, steps)
-    else:
-        plan = (StandInPlan if stand_in else ConditionalPlan)(layer, steps, device)
+    plan = choose_plan(layer, stand_in, stepped, steps, device)
     starts = plan.starts = starts or plan.starts
     store = None if checkpoint is None else Checkpoint(checkpoint, "optimal_population")
     state = first_state(store, plan, f"{kind!r}, {shape!r}", int(generator.integers(2**62)))
@@ -184,7 +178,7 @@ def optimal_population(
         notes.append("The result was measured on samples that the search did not see.")
     measured = information(encoder, unseen, rng=generator, progress=progress)
     gap = max(min(summed_capacities(problem), stimulus_ceiling(problem)) - measured.lower, 0.0)
-    value = value if stand_in or summed else measured.bits
+    value = measured.bits if isinstance(plan, ConditionalPlan) else value
     return Optimum(encoder, measured, gap, not shortfall, value, tuple(notes))
 
 

@@ -18,7 +18,8 @@ from ..gradients import Traced, columns, fixed, level_shares, with_slope
 LOGISTIC_SCALE = float(np.sqrt(3) / np.pi)
 """That of a logistic distribution with unit variance."""
 
-_STEP = 0.06  # Tuned. At a sixth of this the cavities lag, and independent sources stay mixed.
+# Tuned. At 0.01 the cavities lag, and independent sources stay mixed. At 0.15 they jitter.
+_STEP = 0.05
 _READINGS = 3  # Of each response: what it says of its drive, of that drive's size, and of its rank.
 _FIRST_MEANS = np.array([-0.5, 0.5], np.float32)  # The parts then need a deviation of √¾.
 _FIRST_SHARPNESS = 1 / (0.75**0.5 * LOGISTIC_SCALE)

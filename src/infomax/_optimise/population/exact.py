@@ -25,7 +25,7 @@ _FEW_ATOMS = 64  # So many stimuli are summed over quickly, whatever the neurons
 _MOST_NOISY_CURVES = 32  # Averaging more smooth curves over their drive noise would take hours.
 _MOST_SHIFTS, _SHIFT_REACH = 64, 3  # Nodes over shared noise, and the deviations that they cover.
 _MOST_PATTERNS, _DRAWN_PATTERNS = 2500, 256  # For a few hundred points.
-_MOST_ON_INTERVALS, _DRAWN_ON_INTERVALS = 2**20, 2048  # For a few dozen, and no kernel.
+_MOST_ON_INTERVALS, _DRAWN_ON_INTERVALS = 2**20, 1024  # For a few dozen, and no kernel.
 _STEPS = (0.75, 1.0, 1.2, 1.5)  # Between responses, in deviations: the finest that fits is taken.
 _LEAST = 1e-100  # A probability whose products with two more do not underflow.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from autograd import value_and_grad
 
+from ..._channel.nodes import Nodes
 from ..._core.checks import Array
 from ..._core.errors import InputError
 from ..._measure.api import information
@@ -14,7 +15,7 @@ from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
 from ..families import CurveFamily, ScaledCurves, Staircases, WhiteSplines
 from .conditional import ConditionalInformation
-from .exact import StimulusNodes, TrueInformation
+from .exact import StimulusNodes, TrueInformation, is_tractable
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
 from .problem import PopulationProblem, summed_capacities
@@ -29,6 +30,7 @@ _MOST_DRAWS, _MOST_POOLED = 400_000, 20_000_000  # Samples, and numbers in them:
 _FARTHEST = 100  # In deviations. A sample further out would swamp the gradient of its batch.
 # Local optima differ by several per cent in a population this small, and plain sums can rank them.
 _FEW_NEURONS, _FEW_BITS = 12, 12
+_PLANE_DRAWS = 512  # They resolve up to 9 bits.
 _QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
 
 
@@ -54,27 +56,39 @@ def choose_family(
             else Staircases(np.array([0.0, 1]))
         )
     if not stand_in and family in (None, "staircase"):
-        levels = _useful_levels(problem)
-        if family or len(levels) <= _MOST_LEVELS:
-            return Staircases(levels)
+        stairs = _useful_staircases(problem)
+        if family or stairs.n_steps < _MOST_LEVELS:
+            return stairs
     if family is None and stand_in and not capped and has_mean:
         # Splines would raise the stand-in with steep steps that carry no more information.
         return ScaledCurves.of_heights(Softplus(), capped)
     return WhiteSplines(saturating=capped)
 
 
-def _useful_levels(problem: PopulationProblem) -> Array:
-    """Return heights that are as many as the best lone neuron uses, and evenly distinguishable."""
+def _useful_staircases(problem: PopulationProblem) -> Staircases:
+    """Return staircases that start as the best lone neuron's, or evenly if that has many levels."""
     index = int(np.argmax(problem.span))
     noise, limits = problem.output_split[0].neuron(index), problem.fair_limits(index)
-    count = WIDEST_SPAN // 2
+    count, low = WIDEST_SPAN // 2, noise.stabilise(np.array(limits.min_rate))
+    positions, below = low + np.linspace(0, problem.span[index], count), None
     if problem.span[index] <= WIDEST_SPAN:
-        count = max(int((solve_capacity(noise, limits).probabilities > _RARELY).sum()), 2)
+        best = solve_capacity(noise, limits)
+        count = max(int((best.probabilities > _RARELY).sum()), 2)
+        used = np.sort(best.probabilities.argsort()[-count:])
+        positions, below = (
+            noise.stabilise(best.levels[used]),
+            best.probabilities[used].cumsum()[:-1],
+        )
     if count <= _MOST_LEVELS and (problem.input_noise.any() or problem.drive_noise.any()):
-        count = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_LEVELS))
-    low, room = limits.min_rate, problem.useful_limits.room[index]
-    positions = noise.stabilise(np.array(low)) + np.linspace(0, problem.span[index], count)
-    return (noise.unstabilise(positions) - low) / room
+        more = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_LEVELS))
+        places = np.linspace(0, count - 1, more)
+        positions = np.interp(places, range(count), positions)
+        if below is not None:
+            ends = np.r_[below[0] / 2, below, (1 + below[-1]) / 2]
+            cuts = (places[1:] + places[:-1]) / 2
+            below = np.interp(cuts, np.r_[0, np.arange(count - 1) + 0.5, count - 1], ends)
+    heights = noise.unstabilise(positions) - limits.min_rate
+    return Staircases(heights / heights[-1], below)
 
 
 class Plan:
@@ -116,7 +130,6 @@ class Plan:
         filters = layer.filters.initial(signs, rng)
 
         steps = layer.family.n_steps or 1
-        within = (np.arange(steps) + 1) / (steps + 1)
         if not even:
             shares = rng.uniform(0.1, 0.9, (count, steps))
         elif layer.space.rank == 1:  # OFF cells take the low end, where they spike least.
@@ -124,11 +137,25 @@ class Plan:
             shares = (place * steps + np.arange(steps) + 1) / (count * steps + 1)
             shares = np.where(signs[:, None] > 0, shares, 1 - shares)
         else:
-            shares = within + 0.3 * (rng.random((count, 1)) - 0.5) / steps
+            within = layer.family.quantiles
+            shares = within + 1.2 * within * (1 - within) * (rng.random((count, 1)) - 0.5) / steps
         white = layer.filters.white(filters)
         unit = white / np.linalg.norm(white, axis=1, keepdims=True)
         drives = unit @ self._draw(2000, rng).T
         return layer.start(filters, np.array([*map(np.quantile, drives, shares)]))
+
+
+def choose_plan(
+    layer: TunableLayer, stand_in: bool, stepped: bool, steps: int | None, device: Any
+) -> Plan:
+    """Return the stand-in's if it is asked for, or quadrature where that serves."""
+    if stand_in:
+        return StandInPlan(layer, steps, device)
+    if is_tractable(layer.problem, layer.space, stepped):
+        plan = QuadraturePlan(layer, steps)
+        if plan.is_possible:
+            return plan
+    return ConditionalPlan(layer, steps, device)
 
 
 class QuadraturePlan(Plan):
@@ -139,7 +166,12 @@ class QuadraturePlan(Plan):
         count, rank = layer.problem.n_neurons, layer.space.rank
         self._nodes = StimulusNodes(layer)
         self._information = TrueInformation(layer, self._nodes)
-        if self._information.enumerated and isinstance(layer.filters, FreeFilters):
+        summed = self._information.enumerated and isinstance(layer.filters, FreeFilters)
+        # Draws from a plane leave out input noise.
+        self.is_possible = bool(
+            summed or rank == 1 or self._nodes.atoms or not layer.space.noise.any()
+        )
+        if summed:
             quick = self._information.patterns <= _QUICK_PATTERNS
             self.starts = (12 if rank == 1 else 8) if quick else len(_EVEN_STARTS)
             self.optimiser = QuasiNewton(layer, self._information, self._nodes)
@@ -151,7 +183,10 @@ class QuadraturePlan(Plan):
     def _drawn(
         self, parameters: Array, blur: float, rng: np.random.Generator, _: Array
     ) -> tuple[float, Array]:
-        cells = self._nodes.cells(parameters, blur)
+        if self.layer.space.rank == 1 or self._nodes.atoms:
+            cells = self._nodes.cells(parameters, blur)
+        else:  # A plane has too many cells to visit at every step.
+            cells = Nodes(np.full(_PLANE_DRAWS, 1 / _PLANE_DRAWS), self._draw(_PLANE_DRAWS, rng))
         return value_and_grad(self._information.nats)(parameters, cells, blur, rng)
 
 
