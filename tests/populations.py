@@ -77,3 +77,14 @@ def best_pair_nats():
     start = np.r_[np.arctan2(unmixing[:, 1], unmixing[:, 0]), 0, 0]
     options = {"initial_simplex": start + 0.5 * np.eye(5, 4), "xatol": 1e-2, "fatol": 1e-6}
     return -optimize.minimize(loss, start, method="Nelder-Mead", options=options).fun
+
+
+def image_like(side, length=4):
+    """Return Gaussian patches of four contrasts, whose information can be measured closely."""
+    from infomax.stimuli import Gaussian, Mixture
+
+    pixels = np.indices((side, side)).reshape(2, -1).T
+    covariance = np.exp(-np.linalg.norm(pixels[:, None] - pixels, axis=2) / length)
+    variances, shares = np.array([0.1, 0.5, 2, 5]), np.array([0.4, 0.3, 0.2, 0.1])
+    parts = [Gaussian(np.zeros(side**2), covariance * v) for v in variances / (variances @ shares)]
+    return Mixture(parts, shares)

@@ -13,6 +13,7 @@ from infomax._optimise.population import plan as _plan
 from tests import populations as cases
 
 NORMAL = stats.norm()
+CORRELATED = im.noise.Gaussian(covariance=[[0.1, 0.08], [0.08, 0.1]])
 QUICK = {"noise": 0.5, "input_noise": 0.3, "mean_rate": 1, "method": "stochastic", "steps": 150}
 
 
@@ -75,6 +76,24 @@ def test_on_off_equals_on_on_with_fewer_spikes(count):
     assert on_off.bits_per_spike > 1.05 * on_on.bits_per_spike
 
 
+@pytest.mark.parametrize(
+    ("polarity", "count", "stimulus"),
+    [
+        (["on"] * 10, 1, NORMAL),
+        (["on"] * 18, 3, stats.laplace()),
+        (["on", "off", "on"] * 4, 0.3, stats.lognorm(1)),
+        ([None] * 7, 8, stats.uniform()),
+    ],
+)
+def test_binary_cells_meet_the_closed_form(polarity, count, stimulus):
+    size, silent = len(polarity), np.exp(-count)
+    best = im.optimal_population(
+        stimulus, size, noise="poisson", max_rate=count, family="binary", polarity=polarity
+    )
+    expected = np.log2(1 + size * (1 - silent) * silent ** (silent / (1 - silent)))
+    assert best.information.bits == pytest.approx(expected, abs=1e-5)
+
+
 def test_own_noise_merges_thresholds_and_shared_noise_parts_them():
     plain, own, shared = (
         np.ptp(thresholds(binary_pair(max_rate=5, polarity="on", **noise)))
@@ -107,7 +126,66 @@ def test_independent_inputs_let_each_neuron_reach_capacity():
     stimulus = im.stimuli.Gaussian(np.zeros(4), np.eye(4))
     best = im.optimal_population(stimulus, 2, noise=1, max_rate=3, starts=1, steps=200)
     assert best.information.bits == pytest.approx(2 * im.capacity(1, max_rate=3).bits, abs=0.02)
-    assert best.objective is None
+    assert best.objective == best.information.bits
+
+
+@pytest.mark.parametrize(
+    ("noise", "limits"),
+    [
+        (1, {"max_rate": 2}),
+        ("poisson", {"max_rate": 12}),
+        ("poisson", {"mean_rate": 0.5}),
+        (0.01, {"max_rate": 1}),
+    ],
+)
+def test_many_neurons_on_a_white_stimulus_each_reach_capacity(noise, limits):
+    white = im.stimuli.Gaussian(np.zeros(16), 1)
+    best = im.optimal_population(white, 14, noise=noise, steps=250, **limits)
+    assert best.information.bits > 0.98 * 14 * im.capacity(noise, **limits).bits
+    # Any rotation would do as well, so each filter is all but a single input.
+    squares = best.encoder.matrix**2
+    assert (squares.max(axis=1) > 0.95 * squares.sum(axis=1)).all()
+
+
+def test_a_shared_budget_goes_where_it_buys_most():
+    """Independent neurons carry their capacities, so the best split is found by trying them all."""
+    splits = np.linspace(0.02, 0.98, 25)
+    capacities = [
+        [im.capacity(sd, max_rate=4, mean_rate=m).bits for m in splits] for sd in (0.7, 2)
+    ]
+    totals = np.add(capacities[0], capacities[1][::-1])
+    for inputs in (2, 3):  # By quadrature, and by the search that draws samples.
+        white = im.stimuli.Gaussian(np.zeros(inputs), 1)
+        options = {"max_rate": 4, "total_rate": 1, "starts": 1, "steps": 300}
+        best = im.optimal_population(white, 2, noise=[0.7, 2], **options)
+        means = best.encoder.rate(white.sample(400_000, 0)).mean(axis=0)
+        assert means.sum() == pytest.approx(1, abs=0.01)
+        assert means[0] == pytest.approx(splits[totals.argmax()], abs=0.06)
+        assert best.information.bits == pytest.approx(totals.max(), rel=0.01)
+        assert best.information.lower + best.gap >= totals.max()
+
+
+@pytest.mark.parametrize(
+    "noises",
+    [{"noise": CORRELATED}, {"noise": 0.2, "drive_noise": [[0.3, -0.2], [-0.2, 0.3]]}],
+)
+def test_no_thresholds_beat_the_pair_found_under_correlated_noise(noises):
+    best = im.optimal_population(NORMAL, 2, max_rate=1, family="binary", **noises).information
+    step = im.tuning.Staircase([0], [0, 1])
+    for sign in (1, -1):
+        for apart in (0, 0.25, 0.5, 0.75):
+            pair = im.Encoder([[1], [sign]], step, bias=[apart, -sign * apart], **noises)
+            assert im.information(pair, NORMAL).lower <= best.upper + 1e-4
+
+
+def test_a_large_population_makes_use_of_correlated_noise(unmeasured):
+    """Noise that two neurons share cancels if one is ON and the other OFF on the same input."""
+    noise = im.noise.Gaussian(covariance=np.kron(np.eye(2), [[1, 0.95], [0.95, 1]]))
+    white = im.stimuli.Gaussian(np.zeros(4), 1)
+    best = im.optimal_population(white, 4, noise=noise, max_rate=0.3, starts=1, steps=300)
+    overlaps = best.encoder.matrix @ best.encoder.matrix.T
+    assert max(overlaps[0, 1], overlaps[2, 3]) < -0.9
+    assert abs(overlaps[0, 2]) < 0.3
 
 
 def test_input_noise_makes_the_ica_filters_poor():
@@ -162,6 +240,24 @@ def test_no_linear_population_beats_water_filling(neurons, drive_noise):
     assert (weights.sum(axis=1) < 0).all()
 
 
+def test_water_filling_gives_centre_surround_filters_on_a_ring():
+    """The most local of the equally good filters are shifted copies of the symmetric one."""
+    distance = np.abs(np.arange(16) - np.arange(16)[:, None])
+    ring = im.stimuli.Gaussian(np.zeros(16), np.exp(-np.minimum(distance, 16 - distance) / 3))
+    best = im.optimal_population(ring, 16, noise=1, max_variance=30, input_noise=0.1)
+    centred = np.array([np.roll(row, -row.argmax()) for row in best.encoder.matrix])
+    assert sorted(best.encoder.matrix.argmax(axis=1)) == list(range(16))
+    assert centred == pytest.approx(np.tile(centred[0], (16, 1)), abs=0.01 * centred.max())
+    assert max(centred[0, 1], centred[0, -1]) < -0.2 * centred[0, 0]
+
+
+def test_linear_neurons_under_correlated_noise():
+    """With inputs to spare, the rates can have any correlation, and one number is left to find."""
+    white = im.stimuli.Gaussian(np.zeros(3), 1)
+    best = im.optimal_population(white, 2, noise=CORRELATED, max_variance=1)
+    assert best.information.nats == pytest.approx(np.log(1.1**2 / (0.1**2 - 0.08**2)) / 2, abs=1e-7)
+
+
 @pytest.mark.parametrize("method", ["exact", "stochastic"])
 @pytest.mark.parametrize("family", [None, "binary", "equalizer", "softplus", np.tanh])
 def test_the_result_meets_its_limits(family, method, unmeasured):
@@ -178,10 +274,11 @@ def test_the_result_meets_its_limits(family, method, unmeasured):
     )
 
 
+@pytest.mark.parametrize("method", ["auto", "stochastic"])
 @pytest.mark.parametrize("filters", ["free", "centre-surround"])
-def test_polarity_and_saving(pixels, filters, tmp_path, unmeasured):
-    polarity = ["on", "off", "off", 1]
-    best = im.optimal_population(pixels, 4, polarity=polarity, filters=filters, starts=1, **QUICK)
+def test_polarity_and_saving(pixels, filters, method, tmp_path, unmeasured):
+    options = {"polarity": ["on", "off", "off", 1], "filters": filters, "method": method}
+    best = im.optimal_population(pixels, 4, starts=1, **QUICK | options)
     weights = best.encoder.matrix
     peaks = weights[range(4), np.abs(weights).argmax(axis=1)]
     assert np.sign(weights.sum(axis=1) if filters == "free" else peaks).tolist() == [1, -1, -1, 1]
@@ -198,41 +295,50 @@ def test_the_objective_is_the_published_one_on_unseen_samples(pixels, unmeasured
     assert best.objective == pytest.approx(expected, rel=5e-3)
 
 
-def test_a_device_gives_the_same_population(pixels, unmeasured):
+@pytest.mark.parametrize("method", ["auto", "stochastic"])
+def test_a_device_gives_the_same_population(pixels, method, unmeasured):
     pytest.importorskip("torch")
     here, there = (
-        im.optimal_population(pixels, 4, starts=1, device=device, **QUICK)
+        im.optimal_population(pixels, 4, starts=1, device=device, **QUICK | {"method": method})
         for device in (None, "cpu")
     )
     assert there.objective == pytest.approx(here.objective, abs=1e-3)
     assert there.encoder.matrix == pytest.approx(here.encoder.matrix, abs=0.05)
 
 
-@pytest.mark.parametrize("calls", [20, 200])
+@pytest.mark.parametrize(
+    ("method", "calls"), [("stochastic", 20), ("stochastic", 200), ("auto", 100)]
+)
 def test_ctrl_c_returns_and_the_checkpoint_resumes(
-    pixels, calls, tmp_path, monkeypatch, unmeasured
+    pixels, method, calls, tmp_path, monkeypatch, unmeasured
 ):
     def run(**options):
-        return im.optimal_population(pixels, 3, starts=2, **QUICK | options)
+        return im.optimal_population(pixels, 3, starts=2, **QUICK | {"method": method} | options)
 
-    whole, step, countdown = run(), _plan.StandInPlan._stand_in, iter(range(calls, -10_000, -1))
+    whole, step, countdown = run(), _plan.Plan._batch, iter(range(calls, -10_000, -1))
 
     def interrupted(*args):
         if next(countdown) == 0:
             raise KeyboardInterrupt
         return step(*args)
 
-    monkeypatch.setattr(_plan.StandInPlan, "_stand_in", interrupted)
+    monkeypatch.setattr(_plan.Plan, "_batch", interrupted)
     with pytest.warns(im.ConvergenceWarning, match="interrupted"):
         stopped = run(checkpoint=tmp_path / "run")
     assert not stopped.converged
-    assert 0.5 * whole.objective < stopped.objective != whole.objective
+    assert 0.5 * whole.objective <= stopped.objective
+    assert stopped.encoder != whole.encoder
     assert run(checkpoint=tmp_path / "run") == whole
     before = next(countdown)
     assert run(checkpoint=tmp_path / "run") == whole
     assert next(countdown) == before - 1  # A finished search takes no more steps.
-    with pytest.raises(im.InputError, match="other settings"):
-        run(checkpoint=tmp_path / "run", mean_rate=2)
+    for change in (
+        {"mean_rate": 2},
+        {"total_rate": 2},
+        {"method": "stochastic" if method == "auto" else "auto"},
+    ):
+        with pytest.raises(im.InputError, match="other settings"):
+            run(checkpoint=tmp_path / "run", **change)
 
 
 def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeasured):
@@ -250,6 +356,23 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeas
     assert best.objective == pytest.approx(1.837734632, abs=1e-6)
     expected = [[1.360741, 2.783898, -1.371593], [3.055152, -1.460795, 2.039105]]
     np.testing.assert_allclose(best.encoder.matrix, expected, atol=1e-4)
+
+
+def test_such_a_checkpoint_gives_the_default_search_its_first_filters(tmp_path, monkeypatch):
+    path = shutil.copy(Path(__file__).parents[1] / "saved/population-checkpoint-1.npz", tmp_path)
+    with np.load(path) as saved:
+        filters = saved["best" if saved["value"] < saved["best_value"] else "parameters"][:, :3]
+    stimulus = im.stimuli.Gaussian([1, 0, -1], [[2, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 0.5]])
+    step, seen = _plan.ConditionalPlan._conditional, []
+    monkeypatch.setattr(
+        _plan.ConditionalPlan, "_conditional", lambda *args: seen.append(args[1]) or step(*args)
+    )
+    options = QUICK | {"method": "auto", "starts": 1, "checkpoint": path}
+    with pytest.raises(im.InputError, match="other settings"):
+        im.optimal_population(stimulus, 2, **options | {"mean_rate": 2})
+    best = im.optimal_population(stimulus, 2, **options)
+    assert seen[0][:, :3] == pytest.approx(filters)
+    assert im.optimal_population(stimulus, 2, **options) == best
 
 
 def test_another_file_is_not_overwritten(tmp_path):
@@ -273,7 +396,11 @@ def test_too_few_steps_warn(pixels, unmeasured):
         ({"noise": "poisson", "min_rate": -1}, "needs rates"),
         ({"noise": 0}, "im.ica"),
         ({"noise": [1, 2, 3]}, "3 neurons"),
-        ({"noise": im.noise.Gaussian(covariance=[[1, 0.5], [0.5, 1]])}, "independent"),
+        ({"noise": CORRELATED, "method": "stochastic"}, "independent"),
+        ({"total_rate": 0}, "above the sum"),
+        ({"total_rate": [1, 2]}, "total_rate"),
+        ({"max_rate": None, "max_variance": 1, "total_rate": 1}, "linear neurons"),
+        ({"drive_noise": np.eye(3) + 1}, "3 neurons"),
         ({"max_variance": 1}, "linear neurons"),
         ({"max_rate": None, "max_variance": 1, "noise": "poisson"}, "Gaussian noise"),
         ({"max_rate": None, "max_variance": 1, "drive_noise": 1}, "cannot be met"),
@@ -290,7 +417,6 @@ def test_too_few_steps_warn(pixels, unmeasured):
         ({"input_noise": -1}, "negative"),
         ({"stimulus": np.full((50, 2), 0.1)}, "constant"),
         ({"stimulus": [1, 2, np.nan]}, "NaN"),
-        ({"noise": 1e-4, "method": "exact"}, "too many stimuli"),
     ],
 )
 def test_bad_input(change, message):

@@ -25,10 +25,13 @@ from ..gradients import Traced, columns, fixed, level_shares, surprisal, with_sl
 from .cavity import LOGISTIC_SCALE, Cavities
 from .layer import Parts, TunableLayer, running_mean
 from .problem import PopulationProblem
-from .responses import WIDEST_SPAN, ResponseTables, response_steps
+from .responses import ResponseTables, response_steps
 from .surrogate import ROUNDING, Surrogate, gaussian_nats
 
-_WIDEST_SMOOTH = WIDEST_SPAN // 2  # Deviations of the noise that a smooth curve's levels resolve.
+WIDEST_STEPPED = 64
+"""The most noise deviations of a staircase's range that are resolved."""
+
+_WIDEST_SMOOTH = 20  # The same for a smooth curve, which needs a level for each.
 _FEWEST_LEVELS, _SPARE_LEVELS = 10, 4  # Ten keep 98% of a Gaussian's variance.
 _COARSEST_STEP = 1.2  # Between responses, in deviations. Sums are then good to 1e-3 nats.
 _GRID = 0.3 * np.sinh(np.linspace(-4.6, 4.6, 80))  # Out to 15 deviations of the drive.
@@ -53,7 +56,7 @@ class ConditionalInformation:
         self._layer, self._device, problem = layer, device, layer.problem
         self._noise, steps = _unexplained_noise(problem), layer.family.n_steps
         span = problem.span_in(self._noise).max()
-        widest = WIDEST_SPAN if steps else _WIDEST_SMOOTH
+        widest = WIDEST_STEPPED if steps else _WIDEST_SMOOTH
         self._tables = ResponseTables(
             layer, self._noise, widest, response_steps(problem, [_COARSEST_STEP])[0]
         )

@@ -14,7 +14,7 @@ from ..._measure.monte_carlo.plain import plain_information
 from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
 from ..families import CurveFamily, ScaledCurves, Staircases, WhiteSplines
-from .conditional import ConditionalInformation
+from .conditional import WIDEST_STEPPED, ConditionalInformation
 from .exact import StimulusNodes, TrueInformation, is_tractable
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
@@ -22,8 +22,9 @@ from .problem import PopulationProblem, summed_capacities
 from .responses import WIDEST_SPAN
 from .surrogate import Surrogate
 
-_MOST_LEVELS = 12  # By default, a spline takes the place of a staircase with more.
-_FEWEST_SOFT_LEVELS = 8  # Noise in the drive rewards softer steps: five levels can lose 1%.
+# By default a spline takes the place of a staircase with more levels, since it then loses under 2%.
+# Noise in the drive rewards softer steps: five levels can lose 1%, and a spline serves sooner.
+_MOST_LEVELS, _FEWEST_SOFT_LEVELS, _MOST_SOFT_LEVELS = 26, 8, 12
 _RARELY = 1e-3  # A level that a lone neuron uses less often is not worth a parameter.
 _EVEN_STARTS = (0.5, 1, 0)  # The share of ON cells in the starts that are not random.
 _MOST_DRAWS, _MOST_POOLED = 400_000, 20_000_000  # Samples, and numbers in them: 160 MB.
@@ -56,8 +57,8 @@ def choose_family(
             else Staircases(np.array([0.0, 1]))
         )
     if not stand_in and family in (None, "staircase"):
-        stairs = _useful_staircases(problem)
-        if family or stairs.n_steps < _MOST_LEVELS:
+        stairs, has_enough = _useful_staircases(problem)
+        if family or has_enough:
             return stairs
     if family is None and stand_in and not capped and has_mean:
         # Splines would raise the stand-in with steep steps that carry no more information.
@@ -65,13 +66,13 @@ def choose_family(
     return WhiteSplines(saturating=capped)
 
 
-def _useful_staircases(problem: PopulationProblem) -> Staircases:
-    """Return staircases that start as the best lone neuron's, or evenly if that has many levels."""
+def _useful_staircases(problem: PopulationProblem) -> tuple[Staircases, bool]:
+    """Return staircases that start as the best lone neuron's, and whether levels suffice."""
     index = int(np.argmax(problem.span))
     noise, limits = problem.output_split[0].neuron(index), problem.fair_limits(index)
     count, low = WIDEST_SPAN // 2, noise.stabilise(np.array(limits.min_rate))
     positions, below = low + np.linspace(0, problem.span[index], count), None
-    if problem.span[index] <= WIDEST_SPAN:
+    if is_solved := problem.span[index] <= WIDEST_STEPPED:
         best = solve_capacity(noise, limits)
         count = max(int((best.probabilities > _RARELY).sum()), 2)
         used = np.sort(best.probabilities.argsort()[-count:])
@@ -79,8 +80,10 @@ def _useful_staircases(problem: PopulationProblem) -> Staircases:
             noise.stabilise(best.levels[used]),
             best.probabilities[used].cumsum()[:-1],
         )
-    if count <= _MOST_LEVELS and (problem.input_noise.any() or problem.drive_noise.any()):
-        more = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_LEVELS))
+    soft = problem.input_noise.any() or problem.drive_noise.any()
+    has_enough = is_solved and count <= (_MOST_SOFT_LEVELS if soft else _MOST_LEVELS)
+    if soft and has_enough:
+        more = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_SOFT_LEVELS))
         places = np.linspace(0, count - 1, more)
         positions = np.interp(places, range(count), positions)
         if below is not None:
@@ -88,7 +91,7 @@ def _useful_staircases(problem: PopulationProblem) -> Staircases:
             cuts = (places[1:] + places[:-1]) / 2
             below = np.interp(cuts, np.r_[0, np.arange(count - 1) + 0.5, count - 1], ends)
     heights = noise.unstabilise(positions) - limits.min_rate
-    return Staircases(heights / heights[-1], below)
+    return Staircases(heights / heights[-1], below), has_enough
 
 
 class Plan:
