@@ -15,11 +15,22 @@ from tests import custom
 LOW, HIGH = 1.0, 9.0  # The rates of every neuron here.
 STIMULUS = stats.uniform(-2, 4)
 X = (np.arange(1200) + 0.5) / 300 - 2  # Every corner of the curves falls between two of these.
+
+
+def tabulated(edges, law, counts=False):
+    """Return the histograms of a SciPy distribution at rates around those used here."""
+    rows = np.diff(law(np.linspace(0.5, 14, 50)[:, None]).cdf(edges))
+    return noises.Tabulated(edges, rows / rows.sum(axis=1, keepdims=True), counts)
+
+
 NOISES = {
     "gaussian": noises.Gaussian(1.5),
     "poisson": noises.Poisson(0.7),
     "binomial": noises.Binomial(12),
     "negative_binomial": noises.NegativeBinomial(5),
+    "renewal": noises.Renewal(2.5),
+    "tabulated": tabulated(np.geomspace(0.05, 40, 25), lambda rate: stats.gamma(6, 0, rate / 6)),
+    "tabulated counts": tabulated(np.r_[-1:12, 13, 16, 25] + 0.5, stats.poisson, True),
     "own gaussian": custom.OwnGaussian(1.5),
     "own poisson": custom.OwnPoisson(0.7),
     "scipy poisson": custom.ScipyPoisson(),
@@ -37,7 +48,16 @@ SHAPES = {
     "own function": tuning.as_curve(lambda u: np.tanh(np.abs(u - 0.5))),
 }
 every_noise = pytest.mark.parametrize("noise", NOISES)
-every_curve = pytest.mark.parametrize("curve", SHAPES)
+# A curve reaches a noise only through its rates, so the slowest noises meet just two curves.
+every_pair = pytest.mark.parametrize(
+    ("noise", "curve"),
+    [
+        (noise, curve)
+        for noise in NOISES
+        for curve in SHAPES
+        if curve in ("logistic", "staircase") or not noise.startswith(("renewal", "tabulated"))
+    ],
+)
 
 
 def test_every_registered_model_is_here():
@@ -45,7 +65,7 @@ def test_every_registered_model_is_here():
         built_in = {
             name for name, kind in registry.items() if kind.__module__.startswith("infomax")
         }
-        assert built_in <= here.keys()
+        assert built_in - {"separate"} <= here.keys()  # That one has the last tests to itself.
 
 
 @cache
@@ -58,7 +78,10 @@ def scaled(curve, reach=2):
 
 def responses(noise):
     """Return a dense grid of responses, and the width that each stands for."""
-    if "poisson" in noise or "binomial" in noise:
+    if noise == "tabulated":
+        edges = NOISES[noise].edges
+        return edges[:-1] + np.diff(edges) / 3, np.diff(edges)
+    if NOISES[noise].is_discrete:
         counts = np.arange(13.0 if noise == "binomial" else 110.0)
         return counts, np.ones(len(counts))
     if noise == "gamma":
@@ -81,8 +104,7 @@ def dense_bits(*tables):
     return (special.entr(first.T @ second / len(first)).sum() - given) / np.log(2)
 
 
-@every_noise
-@every_curve
+@every_pair
 def test_measures_of_one_neuron(noise, curve):
     f, model = scaled(curve), NOISES[noise]
     neuron, given = im.Encoder(1, f, noise=model), table(noise, f(X))
@@ -103,8 +125,7 @@ def test_measures_of_one_neuron(noise, curve):
     assert im.fisher_information(neuron, at) == pytest.approx(fisher, rel=1e-5, abs=1e-9)
 
 
-@every_noise
-@every_curve
+@every_pair
 def test_information_of_a_pair(noise, curve):
     f = scaled(curve)
     truth = dense_bits(table(noise, f(X)), table(noise, f(-X)))
@@ -175,8 +196,7 @@ def test_capacity_and_the_free_curves(noise):
         assert found.bits - loss <= best.information.bits <= found.upper + 1e-9
 
 
-@every_noise
-@every_curve
+@every_pair
 def test_best_curves_beat_a_given_one_within_the_limits(noise, curve):
     limits = {"min_rate": LOW, "max_rate": HIGH, "family": SHAPES[curve]}
     # A bounded shape keeps within the limits at every drive, not only at the stimulus's.
@@ -191,8 +211,7 @@ def test_best_curves_beat_a_given_one_within_the_limits(noise, curve):
     assert dense_bits(table(noise, f(X))) - 0.01 < one.information.bits < two.information.bits
 
 
-@every_noise
-@every_curve
+@every_pair
 def test_efficiency_of_a_simulated_neuron(noise, curve):
     f, x = scaled(curve), STIMULUS.rvs(3000, random_state=1)
     n = im.Encoder(1, f, noise=NOISES[noise]).respond(x, rng=2)
@@ -201,3 +220,41 @@ def test_efficiency_of_a_simulated_neuron(noise, curve):
     truth = dense_bits(table(noise, f(X))) / dense_capacity(noise)[0]
     assert found.ratio == pytest.approx(truth, abs=max(np.ptp(found.interval), 0.02))
     assert np.ptp(found.interval) < 0.25
+
+
+PAIRS = {
+    "poisson": noises.Poisson([0.5, 1.5]),
+    "binomial": noises.Binomial([10, 14]),
+    "negative_binomial": noises.NegativeBinomial([2, 9]),
+    "renewal": noises.Renewal([0.6, 4]),
+    "counts of two kinds": noises.Separate([noises.Binomial(12), NOISES["tabulated counts"]]),
+    "counts and volts": noises.Separate([noises.Poisson(0.7), 1.5]),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_each_neuron_of_a_pair_has_its_own_noise(name):
+    f, noise = scaled("logistic", 1e6), PAIRS[name]
+
+    def tables(*rates):
+        for index, rate in enumerate(rates):
+            own = noise.neuron(index)
+            grid, widths = responses("poisson" if own.is_discrete else "gaussian")
+            yield np.exp(own.log_likelihood(grid, rate[:, None])) * widths
+
+    pair, truth = im.Encoder([[1], [-1]], f, noise=noise), dense_bits(*tables(f(X), f(-X)))
+    summed = im.information(pair, STIMULUS)
+    assert summed.bits == pytest.approx(truth, abs=2e-5)
+    assert summed.bits_per_spike == (pytest.approx(truth / 10, 1e-3) if noise.is_discrete else None)
+    simulated = im.information(pair, STIMULUS, method="monte-carlo", precision=0.4)
+    assert simulated.bits == pytest.approx(truth, abs=1.5 * simulated.error)
+    alone = [im.fisher_information(pair.neuron(index), [0.5]) for index in (0, 1)]
+    assert im.fisher_information(pair, [0.5]) == pytest.approx(sum(alone))
+    assert np.isfinite(im.stimulus_specific_information(pair, STIMULUS, [0.5]).bits).all()
+    drawn = pair.respond(np.zeros(20_000), rng=0)
+    assert drawn.var(axis=0) == pytest.approx(noise.variance(pair.rate(0.0)), rel=0.05)
+
+    limits = {"min_rate": LOW, "max_rate": HIGH, "family": "logistic"}
+    best = im.optimal_population(STIMULUS, 2, noise=noise, starts=1, **limits)
+    dense = dense_bits(*tables(*best.encoder.rate(X).T))
+    assert truth < best.information.bits == pytest.approx(dense, abs=0.01)

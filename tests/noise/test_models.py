@@ -22,8 +22,7 @@ PEERS = {
 }
 RATES = np.array([0.01, 1.0, 7.5, 50.0])
 RESPONSES = np.arange(31.0)[:, None]
-BUILT_IN = [name for name, model in MODELS.items() if model.__module__.startswith("infomax")]
-every_model = pytest.mark.parametrize("name", BUILT_IN)
+every_model = pytest.mark.parametrize("name", PEERS)  # SciPy has none of the others.
 
 
 def derivative(function, x, step=1e-5):
@@ -67,7 +66,7 @@ def test_samples_follow_the_model(name):
     assert np.abs((draws[:, None] <= points).mean(axis=0) - peer(7.5).cdf(points)).max() < 0.012
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if issubclass(MODELS[name], Counts)])
+@pytest.mark.parametrize("name", [name for name in PEERS if issubclass(MODELS[name], Counts)])
 def test_counts_at_the_ends_and_in_the_tails(name):
     noise, peer = PEERS[name]
     assert np.exp(noise.log_likelihood(np.arange(3.0), np.array(0.0))) == pytest.approx([1, 0, 0])

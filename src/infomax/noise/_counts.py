@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -30,16 +30,16 @@ class Counts(Noise):
     if TYPE_CHECKING:  # Each model declares the field itself, after its own parameters.
 
         @property
-        def window(self) -> float: ...
+        def window(self) -> Any: ...
 
     @property
-    def dispersion(self) -> float:
+    def dispersion(self) -> Any:
         """Zero for Poisson counts, below for more regular ones and above for more variable."""
         return 0.0
 
     @property
     def deviation_growth(self) -> float:
-        return float(np.sqrt(max(self.dispersion, 0)))
+        return float(np.sqrt(np.max(self.dispersion, initial=0)))
 
     def natural(self, rate: Array) -> Array:
         """Return the natural parameter, which is finite even at the ends of `rate_range`."""
@@ -65,7 +65,7 @@ class Counts(Noise):
         return mean * np.maximum(1 + self.dispersion * mean, 0)
 
     def log_likelihood(self, response: Array, rate: Array) -> Array:
-        if np.max(response, initial=0) > _LARGE or 0 < abs(self.dispersion) < 1 / _LARGE:
+        if np.max(response, initial=0) > _LARGE or 0 < np.abs(self.dispersion).min() < 1 / _LARGE:
             return self._careful_log_likelihood(np.asarray(response, dtype=float), rate)
         return self._summed_log_likelihood(response, rate)
 
@@ -87,8 +87,8 @@ class Counts(Noise):
         return self.log_likelihood(mean, rate) - self.log_likelihood(mean, other)
 
     @property
-    def _usable_rates(self) -> tuple[float, float]:
-        return self.rate_range[0], min(self.rate_range[1], HUGE)
+    def _usable_rates(self) -> tuple[Any, Any]:
+        return self._rate_ends[0], np.minimum(self._rate_ends[1], HUGE)
 
     def rate_for(self, response: Array) -> Array:
         return response / self.window
@@ -99,7 +99,7 @@ class Counts(Noise):
         return surprise - (self.log_partition(likeliest) - self.log_partition(rate))
 
     def pairwise_log_likelihood(self, rate: Array) -> Callable[[Array], Array]:
-        if self.mean(rate.max()) > _LARGE_FOR_SIMULATION:
+        if self.mean(rate).max() > _LARGE_FOR_SIMULATION:
             return super().pairwise_log_likelihood(rate)
         constants = -self.log_partition(rate).sum(axis=1), np.ones(len(rate))
         terms = np.vstack([self.natural(rate).T, *constants])
@@ -108,13 +108,14 @@ class Counts(Noise):
 
 @dataclass(frozen=True, eq=False)
 class Poisson(Counts):
-    """Poisson counts, whose mean and variance are rate × `window`."""
+    """Poisson counts, whose mean and variance are rate × `window`: a number, or one per neuron."""
 
     name = "poisson"
-    window: float = 1.0
+    _per_neuron: ClassVar = {"window": checks.positive}
+    window: Any = 1.0
 
     def __post_init__(self) -> None:
-        self._set(window=checks.positive(self.window, "window"))
+        self._check_per_neuron()
 
     def natural(self, rate: Array) -> Array:
         return np.log(np.maximum(self.mean(rate), TINY))
@@ -141,28 +142,33 @@ class Poisson(Counts):
 
 @dataclass(frozen=True, eq=False)
 class Binomial(Counts):
-    """Counts more regular than Poisson: at most one spike in each of `trials` slots."""
+    """Counts more regular than Poisson: at most one spike in each of `trials` slots.
+
+    Each parameter is a number, or one per neuron.
+    """
 
     name = "binomial"
-    trials: int
-    window: float = 1.0
+    _per_neuron: ClassVar = {"trials": checks.whole, "window": checks.positive}
+    trials: Any
+    window: Any = 1.0
 
     def __post_init__(self) -> None:
-        self._set(
-            trials=checks.whole(self.trials, "trials"),
-            window=checks.positive(self.window, "window"),
-        )
+        self._check_per_neuron()
 
     @property
-    def dispersion(self) -> float:
+    def dispersion(self) -> Any:
         return -1 / self.trials
 
     @property
     def rate_range(self) -> tuple[float, float]:
+        return 0.0, float(np.max(self._rate_ends[1]))
+
+    @property
+    def _rate_ends(self) -> tuple[Any, Any]:
         return 0.0, self.trials / self.window
 
     def _chance(self, rate: Array) -> Array:
-        return np.clip(rate / self.rate_range[1], 0, 1)
+        return np.clip(rate / self._rate_ends[1], 0, 1)
 
     def natural(self, rate: Array) -> Array:
         odds_against = self.log_partition(rate) / self.trials
@@ -187,7 +193,7 @@ class Binomial(Counts):
         return 2 * np.sqrt(self.trials) * np.arcsin(np.sqrt(self._chance(rate)))
 
     def unstabilise(self, position: Array) -> Array:
-        return self.rate_range[1] * np.sin(position / (2 * np.sqrt(self.trials))) ** 2
+        return self._rate_ends[1] * np.sin(position / (2 * np.sqrt(self.trials))) ** 2
 
     def sample(self, rate: Array, rng: np.random.Generator) -> Array:
         return rng.binomial(self.trials, self._chance(rate))
@@ -195,20 +201,21 @@ class Binomial(Counts):
 
 @dataclass(frozen=True, eq=False)
 class NegativeBinomial(Counts):
-    """Counts more variable than Poisson, with variance m + m² / `shape` at mean m."""
+    """Counts more variable than Poisson, with variance m + m² / `shape` at mean m.
+
+    Each parameter is a number, or one per neuron.
+    """
 
     name = "negative_binomial"
-    shape: float
-    window: float = 1.0
+    _per_neuron: ClassVar = {"shape": checks.positive, "window": checks.positive}
+    shape: Any
+    window: Any = 1.0
 
     def __post_init__(self) -> None:
-        self._set(
-            shape=checks.positive(self.shape, "shape"),
-            window=checks.positive(self.window, "window"),
-        )
+        self._check_per_neuron()
 
     @property
-    def dispersion(self) -> float:
+    def dispersion(self) -> Any:
         return 1 / self.shape
 
     def natural(self, rate: Array) -> Array:

@@ -1,12 +1,13 @@
 """What a noise model defines, and all that the verbs ask of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
+from .._core import checks
 from .._core.checks import Array
 from .._core.errors import InputError
 from .._core.numerics import HUGE, LOG_ROOT_2PI, TINY, blocks
@@ -35,6 +36,8 @@ class Noise(Frozen):
     """
 
     name: ClassVar[str] = ""
+    # The fields that may hold a value for each neuron, each with the check of one value.
+    _per_neuron: ClassVar[Mapping[str, Callable[[object, str], float]]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -52,11 +55,29 @@ class Noise(Frozen):
     @property
     def n_neurons(self) -> int | None:
         """How many neurons the parameters are for, or None if they serve any number."""
-        return None
+        return next(map(len, self._varying().values()), None)
 
-    def neuron(self, index: int) -> Self:
+    def neuron(self, index: int) -> "Noise":
         """Return the noise of one neuron alone."""
-        return self
+        own = {name: values[index].item() for name, values in self._varying().items()}
+        return replace(self, **own) if own else self
+
+    def _varying(self) -> dict[str, Array]:
+        fields = {name: getattr(self, name) for name in self._per_neuron}
+        return {name: values for name, values in fields.items() if np.ndim(values)}
+
+    def _check_per_neuron(self) -> None:
+        for name, check in self._per_neuron.items():
+            value = getattr(self, name)
+            if checks.finite(value, name, [0, 1]).ndim:
+                each = np.array([check(one, name) for one in np.asarray(value).tolist()])
+                self._set(**{name: each})
+            else:
+                self._set(**{name: check(value, name)})
+        if len({len(values) for values in self._varying().values()}) > 1:
+            raise InputError(
+                f"{' and '.join(self._varying())} are for different numbers of neurons."
+            )
 
     def mean(self, rate: Array) -> Array:
         """Return the mean response, which rises with the rate."""
@@ -173,24 +194,32 @@ class Noise(Frozen):
 
     def checked(self, rate: Array) -> Array:
         """Return `rate`, clipped where rounding left `rate_range`; refuse any further outside."""
-        low, high = self.rate_range
+        low, high = self._rate_ends
         outside = np.abs(np.clip(rate, low, high) - rate) > 1e-12 * np.abs(rate).max(initial=0)
         if outside.any():
-            raise InputError(
-                f"{type(self).__name__} noise needs rates from {low:g} to {high:g}, but the rate "
-                f"reaches {np.asarray(rate)[outside][0]:g}; choose a curve within that range."
+            low, high, rate = (
+                np.broadcast_to(v, outside.shape)[outside] for v in (low, high, rate)
             )
-        return np.clip(rate, self._usable_rates[0] if low == 0 else low, high)
+            raise InputError(
+                f"{type(self).__name__} noise needs rates from {low[0]:g} to {high[0]:g}, but the "
+                f"rate reaches {rate[0]:g}; choose a curve within that range."
+            )
+        return np.clip(rate, np.where(low == 0, self._usable_rates[0], low), high)
+
+    @property
+    def _rate_ends(self) -> tuple[Any, Any]:
+        """Each neuron's own `rate_range`. That of a population spans them all."""
+        return self.rate_range
 
     def clip_rates(self, rate: Array) -> Array:
         """Return the nearest rates at which the likelihood is defined."""
         return np.clip(rate, *self._usable_rates)
 
     @cached_property
-    def _usable_rates(self) -> tuple[float, float]:
-        low, high = self.rate_range
+    def _usable_rates(self) -> tuple[Any, Any]:
+        low, high = self._rate_ends
         # A likelihood written with the rate's logarithm has no value at a rate of 0.
-        return 1 / HUGE if low == 0 else max(low, -HUGE), min(high, HUGE)
+        return np.where(low == 0, 1 / HUGE, np.maximum(low, -HUGE)), np.minimum(high, HUGE)
 
     def rate_for(self, response: Array) -> Array:
         """Return the rate whose mean response is `response`, or the nearest that is allowed."""
@@ -383,7 +412,7 @@ class Noise(Frozen):
         span = np.ptp(positions, axis=0) + 6  # Responses spread further than their rates.
         rates = self.unstabilise(positions.min(axis=0) + shares * span)
         rates = np.minimum(
-            rates, rate.min(axis=0) + shares * (self.rate_range[1] - rate.min(axis=0))
+            rates, rate.min(axis=0) + shares * (self._rate_ends[1] - rate.min(axis=0))
         )
         responses = np.round(self.mean(rates)) if self.is_discrete else self.mean(rates)
         core = self.log_likelihood(responses[:, None], rates).transpose(2, 0, 1)
