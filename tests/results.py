@@ -46,6 +46,7 @@ def examples():
             im.stimuli.Gaussian([0, 0], [[2, 1], [1, 2]]), 2, noise=1, max_variance=3
         ),
         "efficiency": im.efficiency(x, neuron.respond(x, rng)),
+        "efficiencies": im.efficiency(x, np.c_[neuron.respond(x, 1), neuron.respond(-x, 2), 0 * x]),
         "unmixing": fit,
         "reliability": fit.reliability,
         "screening": fit.screening,

@@ -194,7 +194,7 @@ def test_public_names():
         *("information", "Information", "response_density", "ResponseDensity"),
         *("fisher_information", "stimulus_specific_information", "SpecificInformation"),
         *("capacity", "Capacity", "optimal_tuning", "optimal_population", "Optimum"),
-        *("efficiency", "Efficiency", "bin_recording"),
+        *("efficiency", "Efficiency", "Efficiencies", "bin_recording"),
         *("ica", "Unmixing", "Reliability", "screen", "Screening"),
         *("InputError", "InfomaxWarning", "ConvergenceWarning", "ApproximationWarning"),
         "DataWarning",

@@ -24,18 +24,20 @@ def read(number):
     return spikes / 1000, times / 1000, 20 * np.log10(amplitude)
 
 
-def score(spikes, times, level, width, **options):
+def score(spikes, times, level, width):
     windows, counts = im.bin_recording(
         spikes, level, times=times, width=width, history=HISTORY, resolution=RESOLUTION
     )
-    return im.efficiency(windows, counts, **options)
+    return im.efficiency(windows, counts, width=width / 1000)
 
 
 def picture(result, width):
     figure = im.plot.figure(8.5, 3.4)
     weights, curve = figure.subplots(1, 2, width_ratios=[2, 3])
-    edges = np.linspace(-HISTORY, width, len(result.encoder.weights) + 1)
-    weights.stairs(result.encoder.weights, edges, baseline=None)
+    times = np.arange(-HISTORY, width, RESOLUTION) + RESOLUTION / 2
+    for own, errors in zip(result.filters, result.filter_errors, strict=True):
+        weights.plot(times, own)
+        weights.fill_between(times, own - 2 * errors, own + 2 * errors, alpha=0.25)
     weights.axhline(0, color="grey", linewidth=0.5)
     weights.set(xlabel="Time from the start of the bin (ms)", ylabel="Weight (per dB)")
     weights.spines[["top", "right"]].set_visible(False)

@@ -11,6 +11,7 @@ from ._core.errors import DataWarning as DataWarning
 from ._core.errors import InfomaxWarning as InfomaxWarning
 from ._core.errors import InputError as InputError
 from ._core.results import Information as Information
+from ._efficiency import Efficiencies as Efficiencies
 from ._efficiency import Efficiency as Efficiency
 from ._efficiency import bin_recording as bin_recording
 from ._efficiency import efficiency as efficiency

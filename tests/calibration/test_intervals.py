@@ -175,17 +175,12 @@ def test_stimulus_specific_information():
     assert_covers(interval, counts_table(0.5, 20)[0] @ lowered / LN2, widest=0.02)
 
 
-SLOW_STIMULUS = pytest.mark.xfail(
-    reason="With about 10 independent stimuli in the recording, only 87% of the intervals hold."
-)
-
-
 @pytest.mark.parametrize(
     ("noise", "amplitude", "pole"),
     [
         ("poisson", 10, 0),
         ("poisson", 10, 0.9),
-        pytest.param("poisson", 10, 0.98, marks=SLOW_STIMULUS),
+        ("poisson", 10, 0.98),
         (0.2, 1, 0),
     ],
 )
@@ -197,5 +192,7 @@ def test_efficiency(noise, amplitude, pole):
         x = correlated(rng, 1000, pole)
         return im.efficiency(x, neuron.respond(x, rng), rng=rng).interval
 
+    # With about 10 independent stimuli, the ratio itself has a deviation of 0.1.
+    widest = 0.5 if pole > 0.95 else 0.3
     capacity = derive_capacity(noise, amplitude, None).upper / LN2
-    assert_covers(interval, neuron_bits(noise, amplitude) / capacity, widest=0.3)
+    assert_covers(interval, neuron_bits(noise, amplitude) / capacity, widest)

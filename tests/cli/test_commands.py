@@ -72,6 +72,32 @@ def test_efficiency_of_a_table_and_of_spike_times(run):
     assert spikes["ratio"] == pytest.approx(table["ratio"], abs=0.01)
 
 
+def test_efficiency_of_many_cells_with_a_gap_and_an_angle(run):
+    rng, times = np.random.default_rng(0), np.arange(3000) / 10
+    heading = rng.uniform(0, 360, 3000)
+    counts = [rng.poisson(2 + 1.8 * np.cos(np.deg2rad(heading - peak))) for peak in (0, 90)]
+    seen = (times < 100) | (times >= 200)
+    table = {"delimiter": ",", "comments": ""}
+    np.savetxt("track.csv", np.c_[times, heading][seen], header="time,heading", **table)
+    spikes = [np.c_[times + 0.05, times * 0 + 7 + i].repeat(n, 0) for i, n in enumerate(counts)]
+    np.savetxt("spikes.csv", np.vstack(spikes), header="time,unit", **table)
+    line = "efficiency track.csv --spikes spikes.csv --cell-column unit --width 0.1 --period 360"
+    cells = run(f"{line} --out o")["cells"]
+    expected = im.efficiency(heading[seen], counts[1][seen], period=360, width=0.1)
+    assert cells["8"]["bits_per_second"] == pytest.approx(expected.bits_per_second)
+    assert Path("o/cells.csv").read_text().splitlines()[2].startswith(f"8,{expected.ratio:.6f}"[:7])
+    assert Path("o/report.html").read_text(encoding="utf-8").count("base64,") == 3
+
+
+def test_efficiency_of_a_movie_with_time_last(run):
+    rng = np.random.default_rng(0)
+    movie = rng.choice([-1, 1], (4, 5, 2000))
+    np.savez("movie.npz", stim=movie, n=rng.poisson(2 + 1.5 * np.roll(movie[1, 3], 1)))
+    found = run("efficiency movie.npz --variable stim --response n --history 2 --out o")
+    assert found["shape"] == [3, 4, 5]
+    assert np.reshape(found["filters"], (3, 4, 5))[1, 1, 3] == pytest.approx(1, abs=0.05)
+
+
 def test_population_on_images(run):
     Image.fromarray((255 * im.io.sample_photographs()[0][::4, ::4]).astype("u1")).save("a.png")
     result = run(

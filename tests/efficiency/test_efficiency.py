@@ -229,7 +229,7 @@ def test_the_result_repeats_and_saves(tmp_path):
         ({"responses": np.zeros(200)}, "silent"),
         ({"responses": np.full(200, 3)}, "Every response"),
         ({"responses": np.ones(199)}, "199 responses"),
-        ({"responses": np.ones((200, 2))}, "one neuron"),
+        ({"responses": np.ones((200, 2))}, "No cell could be fitted"),
         ({"responses": np.r_[np.nan, np.ones(199)]}, "NaN"),
         ({"responses": np.linspace(0, 1, 200), "noise": "poisson"}, "whole counts"),
         ({"responses": np.arange(200) / 3, "stimulus": np.arange(200)}, "without any noise"),
@@ -254,7 +254,7 @@ def test_the_grasshopper_is_more_regular_than_poisson(data):
     spikes = np.loadtxt(data / "grasshopper" / "grasshopper_spike_times1.txt")
     options = {"width": 5000, "history": 15_000, "resolution": 1000}
     result = im.efficiency(*im.bin_recording(spikes, np.log(amplitude), times=times, **options))
-    assert isinstance(result.encoder.noise, Binomial)
+    assert result.encoder.noise.variance(np.array(0.5)) < 0.35
     assert result.noise_scores["poisson"] < -0.05
     assert 0 < result.interval[0] < result.ratio < result.interval[1] < 1
 

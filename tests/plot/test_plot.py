@@ -25,6 +25,8 @@ def ax():
         ("specific_information", "specific"),
         ("capacity", "capacity"),
         ("efficiency", "efficiency"),
+        ("filters", "efficiency"),
+        ("cells", "efficiencies"),
     ],
 )
 def test_pictures_are_labelled_and_use_the_axes_given(function, example, ax):
@@ -65,3 +67,12 @@ def test_efficiency_of_one_input_is_drawn_in_its_units(ax):
     x, counts = ax.lines[0].get_data()
     assert sorted(x) == pytest.approx([0, 45, 90, 135], abs=1e-6)
     assert counts == pytest.approx(8 - x / 20, abs=0.4)
+
+
+def test_a_field_is_drawn_in_the_units_of_its_inputs(ax):
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, [100, 40], (3000, 2))
+    rates = 0.1 + 6 * np.exp(-np.sum((places - [70, 15]) ** 2, axis=1) / 200)
+    mesh = im.plot.field(im.efficiency(places, rng.poisson(rates)), ax=ax).collections[0]
+    inside = mesh.get_coordinates()[:-1, :-1][mesh.get_array() > 3]
+    assert list(inside.mean(axis=0)) == pytest.approx([70, 15], abs=1.5)

@@ -1,205 +1,236 @@
-"""The verb `efficiency`: its result, and the reasons for which it gives no ratio."""
+"""The verb `efficiency`: check the request, and fit and score each cell."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+import copy
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._core import checks
 from .._core.checks import Array, Seed
-from .._core.errors import ConvergenceWarning, DataWarning, InputError, warn
+from .._core.errors import InputError
 from .._core.progress import Progress
-from .._core.results import LN2, Information, Result
-from .._encoder import Encoder
-from .._optimise.limits import Limits, checked_limits, upper_limit
-from .._optimise.optimum import Optimum
-from .._optimise.tuning import optimal_tuning
-from .fit import FOLDS, FittedNeuron, screened_fit
-from .interval import Evidence, compare, noise_scores
+from .._optimise.limits import upper_limit
+from ..noise import Noise
+from .binning import Timeline, checked_periods
+from .fit import Recording, screened_fit
+from .noise import asked_for
+from .results import Efficiencies, Efficiency
+from .score import scored
+from .search import MOST_FIELD_AXES, MOST_FILTERS
+from .sources import is_pynapple, is_series, opened, response_columns
+from .trials import FOLDS
+from .windows import Windows
 
 _FEWEST_TRIALS = 50  # Ten to a fold.
-_MOST_INPUTS = 2000  # Each round of the fit inverts a matrix of this size.
-_PICTURE_BINS = 20
-
-# These were chosen so that chance alone seldom brings a refusal or a note.
-_MOST_RATIO = 1.02  # For the interval's lower end. An optimal neuron's can just pass 1.
-_NEARLY_CAPACITY = 0.99
-_LIMIT_SLACK = 5  # Standard errors by which the mean rate may lie outside a given limit.
-_MISFIT_SHARE = 0.2  # The variance may differ from the noise's by this share ...
-_MISFIT_ERRORS = 4  # ... and so many standard errors.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Efficiency(Result):
-    """How much of its capacity a neuron uses. Every amount of information is in bits per trial.
-
-    Attributes:
-        ratio: The information over the capacity, or None if the recording cannot tell.
-        interval: Holds the true ratio with 95% confidence.
-        reason: Why there is no ratio.
-        information: What the fitted model carries, scored on trials that it was not fitted to.
-        capacity: The most that any curve could carry with this noise and these limits.
-        encoder: The fitted neuron. Its drive has mean 0 and deviation 1 over the recording.
-            A neuron whose rate falls with the stimulus has negative weights and a rising curve.
-        optimum: The best rising curve of that same drive.
-        min_rate: The least rate that the capacity allows.
-        max_rate: The greatest.
-        mean_rate: The greatest mean rate.
-        drive: The mean drive in each of about 20 bins of trials.
-        mean_response: The mean response in each bin.
-        response_error: Its standard error.
-        bin_shares: The share of the trials in each bin.
-        noise_scores: The held-out log-likelihood of each noise model, less the chosen one's.
-        converged: False if the fit or the capacity stopped early.
-        notes: What was fitted, and anything else needed to read the result.
-    """
-
-    ratio: float | None
-    interval: tuple[float, float] | None
-    reason: str | None
-    information: Information
-    capacity: float | None
-    encoder: Encoder
-    optimum: Optimum | None
-    min_rate: float
-    max_rate: float
-    mean_rate: float
-    drive: Array
-    mean_response: Array
-    response_error: Array
-    bin_shares: Array
-    noise_scores: Mapping[str, float]
-    converged: bool
-    notes: tuple[str, ...] = ()
-
-    def _summary(self) -> list[str]:
-        if self.ratio is None or self.interval is None:
-            lines = [f"Efficiency: no ratio. {self.reason}"]
-        else:
-            low, high = self.interval
-            lines = [f"Efficiency: {self.ratio:.3f} (95% interval {low:.3f} to {high:.3f})"]
-        lines += self.information._summary()
-        if self.capacity is not None:
-            lines.append(
-                f"Capacity: {self.capacity:.4g} bits for rates from {self.min_rate:.4g} to "
-                f"{self.max_rate:.4g}, with a mean of at most {self.mean_rate:.4g}"
-            )
-        lines.append(f"Noise: {self.encoder.noise!r}")
-        return lines + list(self.notes) + ([] if self.converged else ["Did not converge"])
+_LONGEST_AXIS = 4096  # The fit finds the eigenvectors of two matrices of this size.
 
 
 def efficiency(
-    stimulus: ArrayLike,
-    responses: ArrayLike,
+    stimulus: Any,
+    responses: Any,
     *,
     noise: Any = None,
-    min_rate: float | None = None,
-    max_rate: float | None = None,
-    mean_rate: float | None = None,
+    n_filters: int | None = None,
+    shape: tuple[int, ...] | None = None,
+    period: Any = None,
+    monotone: bool | None = None,
+    min_rate: Any = None,
+    max_rate: Any = None,
+    mean_rate: Any = None,
+    width: float | None = None,
+    history: float = 0.0,
+    resolution: float | None = None,
     block: int | None = None,
     rng: Seed = 0,
     progress: bool | None = None,
-) -> Efficiency:
+) -> Any:
     """Fit a neuron to a recording, and find what share of its capacity it uses.
 
-    The weights, a curve of any shape and the noise are fitted, and the information is scored on
-    held-out trials. Rates are mean responses per trial, unless `noise` has a `window`.
+    The filters, a nonlinearity of any shape and the noise are chosen by how well they predict
+    held-out trials, on which the information is scored too. Rates are mean responses per trial,
+    unless `noise` has a `window`.
 
     Args:
-        stimulus: One value or one window per trial, in the order recorded. See `bin_recording`.
-        responses: One spike count or other response per trial. Rates that are whole multiples of
-            one step are read as counts. A few wild responses are left out, with a warning.
+        stimulus: One value, place or window per trial, in the order recorded. With responses that
+            have times, a pynapple series, or the name of one in the NWB file.
+        responses: One spike count or other response per trial, in any unit and from any baseline.
+            A few wild ones are left out, with a warning. For many cells, trials × cells, a data
+            frame or a dictionary. Or spikes or signals over time: pynapple objects or an NWB file.
         noise: A `Noise` (built in or your own), a Gaussian level, or the name of a kind to fit.
-            By default, counts are Poisson, binomial or negative binomial, whichever suits, and
-            other responses are Gaussian.
+            By default, the simplest kind that predicts as well as any.
+        n_filters: How many filters. By default, as many as predict held-out trials better.
+        shape: The axes of a window, such as (time, height, width). Filters are then smooth, or of
+            low rank, along them. By default, the stimulus's own axes after its first.
+        period: A whole turn, such as 360, if the stimulus is an angle. Or one for each of up to
+            three inputs, with None for those that are no angles.
+        monotone: True for one filter and a rising curve only, and False for a curve that may
+            always turn. By default it turns only if that predicts better.
         min_rate: The least rate open to the neuron. By default 0 for counts, and otherwise
-            the fitted trough.
+            the fitted trough. Each limit is a number, or one per cell.
         max_rate: The greatest. By default the fitted peak; `inf` lifts the limit.
         mean_rate: The greatest mean rate. By default the recorded one; `inf` lifts the limit.
+        width: The length of a trial or bin in seconds, for `bits_per_second`. Spike times need it.
+        history: How far back the stimulus before each bin counts too: in seconds, or without a
+            `width` in trials.
+        resolution: The longest step within that window. By default, `width`.
         block: For how many trials the recording stays correlated. By default it is estimated.
-        rng: Seeds the folds and the bootstrap.
+        rng: Seeds the folds.
         progress: Whether to show a bar. By default, on a terminal or in a notebook.
 
     Returns:
-        The ratio with its interval, or the reason that there is none, and the fitted neuron.
+        An `Efficiency`: the ratio with its interval, or the reason that there is none, and the
+        fitted neuron. For many cells, `Efficiencies`.
 
     Raises:
         InputError: If the neuron is silent, or the trials are too few.
     """
-    x, n = _checked(stimulus, responses)
-    named = {"min_rate": min_rate, "max_rate": max_rate, "mean_rate": mean_rate}
-    given = {name: _rate(rate, name) for name, rate in named.items() if rate is not None}
-    if block is not None and checks.whole(block, "block") > len(n) // FOLDS:
-        raise InputError(f"block is {block}, but {len(n)} trials allow {len(n) // FOLDS} at most.")
+    width = None if width is None else checks.positive(width, "width")
+    history = float(checks.non_negative(history, "history", [0]))
+    x, axes, responses, width = _trials(stimulus, responses, width, history, resolution, period)
+    columns, names = response_columns(responses)
+    recording = _recording(x, axes, columns, shape, period, n_filters, monotone, block)
+    limits = _limits(len(columns), min_rate=min_rate, max_rate=max_rate, mean_rate=mean_rate)
     generator = checks.generator(rng)
-    with Progress("Efficiency", progress, FOLDS + 1) as bar:
-        model, n, notes = screened_fit(x, n, noise, block, generator, bar)
-    if model.noise.is_discrete:
-        given.setdefault("min_rate", max(model.noise.rate_range[0], 0.0))
-    fitted = Limits(model.extreme(-1), model.extreme(1), float(model.observed.mean()))
-    limits = replace(fitted, **given)
-    evidence, encoder = Evidence.of(model, n, block, generator), model.encoder()
 
-    ratio = interval = capacity = optimum = None
-    converged, notes = model.converged, notes + _misfit_notes(model, n)
-    reason = _obstacle(model, evidence, given)
-    if reason is None:
-        _check_against_recording(limits, given, fitted.mean_rate, evidence)
-        limits = checked_limits(model.noise, limits.min_rate, limits.max_rate, limits.mean_rate)
-        found, ratio, interval = compare(model, evidence, limits, given.keys(), generator)
-        capacity, optimum = found.bits, _optimum(model, encoder, limits)
-        converged = converged and found.converged
-        if interval[0] > _MOST_RATIO:
-            ratio = interval = None
-            reason = (
-                "The neuron carries more than the capacity, so the noise or the limits on the "
-                "rate do not describe it; widen them, or leave them out to fit them."
-            )
-            warn(reason, DataWarning)
-        else:
-            ratio, interval = min(ratio, 1.0), (min(interval[0], 1.0), min(interval[1], 1.0))
-        if optimum.information.bits < _NEARLY_CAPACITY * capacity:
-            notes.append(
-                "The stimulus repeats its values so often that the best rising curve reaches only "
-                f"{optimum.information.bits / capacity:.3f} of the capacity."
-            )
-    if not converged:
-        warn("The fit or the capacity had not settled; the ratio may be low.", ConvergenceWarning)
-    return Efficiency(
-        ratio,
-        interval,
-        reason,
-        evidence.information,
-        capacity,
-        encoder,
-        optimum,
-        limits.min_rate,
-        limits.max_rate,
-        limits.mean_rate,
-        *_binned(model.drive, n),
-        noise_scores={name: nats / LN2 for name, nats in noise_scores(model, n).items()},
-        converged=converged,
-        notes=tuple(notes),
-    )
+    def score(index: int, bar: Progress, generator: np.random.Generator) -> Efficiency:
+        n, given = columns[index], limits[index]
+        _check_varied(n)
+        is_population = isinstance(noise, Noise) and noise.n_neurons == len(columns)
+        asked = asked_for(noise.neuron(index) if is_population else noise)
+        reach = [rate for name, rate in given.items() if name != "mean_rate" and rate < math.inf]
+        neuron, notes = screened_fit(recording, n, asked, reach, generator, bar)
+        return scored(neuron, given, block, width, notes)
+
+    if names is None:
+        with Progress("Efficiency", progress) as bar:
+            return score(0, bar, generator)
+    if len(set(names)) < len(names):
+        raise InputError("Two cells have the same name; rename one.")
+    cells, skipped = {}, {}
+    with Progress("Efficiency", progress, len(names)) as bar:
+        for index, name in enumerate(names):
+            bar.update(index, f"cell {name}")
+            try:  # Each cell has the folds that it would have alone.
+                cells[name] = score(index, Progress("", False), copy.deepcopy(generator))
+            except InputError as error:
+                skipped[name] = str(error)
+    if not cells:
+        raise InputError(f"No cell could be fitted. Cell {names[0]}: {skipped[names[0]]}")
+    return Efficiencies(cells, skipped)
 
 
-def _rate(value: object, name: str) -> float:
-    return checks.number(value, name) if name == "min_rate" else upper_limit(value, name)
-
-
-def _checked(stimulus: ArrayLike, responses: ArrayLike) -> tuple[Array, Array]:
-    x = np.atleast_1d(checks.finite(stimulus, "stimulus"))
-    n = checks.finite(responses, "responses", [1, 2])
-    if n.size != len(n):
-        raise InputError(f"responses has shape {n.shape}; give one neuron's, one per trial.")
-    if len(x) != len(n):
+def _trials(
+    stimulus: Any,
+    responses: Any,
+    width: float | None,
+    history: float,
+    resolution: float | None,
+    period: Any,
+) -> tuple[Any, tuple[int, ...], Any, float | None]:
+    """Return one stimulus or window a trial, its axes, the responses and a trial's length."""
+    responses, stimulus = opened(responses, stimulus)
+    has_spikes = is_pynapple(responses, "Ts", "TsGroup")
+    if has_spikes and (width is None or not is_series(stimulus)):
         raise InputError(
-            f"stimulus has {len(x):,} rows but there are {len(n):,} responses; give one of each "
-            "per trial. im.bin_recording builds both from spike times."
+            "Spike times need width=, in seconds, and a stimulus with times, such as a pynapple "
+            "Tsd. im.bin_recording takes other stimuli."
         )
-    x, n = x.reshape(len(x), -1), n.ravel()
+    if has_spikes:
+        timeline = Timeline.of(stimulus, None, None, period)
+        x, responses = timeline.bins(responses, width or 0, history, resolution)
+    elif is_series(stimulus) and is_series(responses):
+        timeline, times = Timeline.of(stimulus, None, None, period), responses.t
+        width = width or float(np.median(np.diff(times)))
+        # pynapple puts a count at the middle of its bin, unless the two series go row by row.
+        onsets = times if np.array_equal(times, stimulus.t) else times - width / 2
+        x, kept = timeline.around(onsets, width, history, resolution)
+        responses = _kept(responses, kept)
+    elif history:
+        timeline = Timeline.of(np.asanyarray(stimulus), 1 / (width or 1), None, period)
+        x, kept = timeline.around(timeline.signal.edges[:-1], width or 1, history, resolution)
+        responses = _kept(responses, kept)
+    elif isinstance(stimulus, Windows):
+        return stimulus, stimulus.axes, responses, width
+    else:
+        x = np.atleast_1d(checks.numeric(stimulus, "stimulus"))
+        return x, x.shape[1:], responses, width
+    sample = timeline.signal.sample_shape
+    return x, (x.shape[1] // math.prod(sample), *sample), responses, width
+
+
+def _kept(responses: Any, kept: Array) -> Any:
+    columns, names = response_columns(responses)
+    _check_lengths(len(kept), columns)
+    columns = [column[kept] for column in columns]
+    return columns[0] if names is None else dict(zip(names, columns, strict=True))
+
+
+def _check_lengths(count: int, columns: list[Array]) -> None:
+    for column in columns:
+        if len(column) != count:
+            raise InputError(
+                f"stimulus has {count:,} rows but there are {len(column):,} responses; give one of "
+                "each per trial. im.bin_recording builds both from spike times."
+            )
+
+
+def _recording(
+    x: Any,
+    axes: tuple[int, ...],
+    columns: list[Array],
+    shape: Any,
+    period: Any,
+    n_filters: int | None,
+    monotone: bool | None,
+    block: int | None,
+) -> Recording:
+    _check_lengths(len(x), columns)
+    count, size = len(x), math.prod(axes)
+    if shape is not None:
+        axes = tuple(checks.whole(side, "Each side of shape") for side in np.atleast_1d(shape))
+        if math.prod(axes) != size:
+            raise InputError(
+                f"shape {axes} has {math.prod(axes):,} inputs, but a window has {size:,}."
+            )
+    axes = tuple(side for side in axes if side != 1) or (1,)
+    if count < max(_FEWEST_TRIALS, 2 * max(axes)) or not size > 0 or max(axes) > _LONGEST_AXIS:
+        raise InputError(
+            f"There are {count:,} trials of {' × '.join(map(str, axes))} inputs. The fit needs at "
+            f"least {_FEWEST_TRIALS} trials and two per input along the longest axis, which may "
+            f"have {_LONGEST_AXIS:,}; record for longer, use coarser windows, or give their shape=."
+        )
+    if period is not None and size > MOST_FIELD_AXES:
+        raise InputError(
+            f"period is for up to {MOST_FIELD_AXES} inputs, but there are {size}; for a window of "
+            "angles, give their cosines and sines as the stimulus."
+        )
+    if monotone not in (None, True, False):
+        raise InputError(f"monotone must be True, False or None, not {monotone!r}.")
+    if n_filters is not None and checks.whole(n_filters, "n_filters") > min(size, MOST_FILTERS):
+        raise InputError(f"n_filters is {n_filters}, but can be {min(size, MOST_FILTERS)} at most.")
+    if monotone and (period is not None or (n_filters or 1) > 1):
+        raise InputError("monotone=True is for one filter, and a stimulus that is no angle.")
+    if block is not None and checks.whole(block, "block") > count // FOLDS:
+        raise InputError(f"block is {block}, but {count} trials allow {count // FOLDS} at most.")
+    periods = checked_periods(period, size)
+    return Recording(x, axes, periods, 1 if monotone else n_filters, monotone, block)
+
+
+def _limits(count: int, **named: Any) -> list[dict[str, float]]:
+    """Return the limits that were given for each of `count` cells."""
+    limits: list[dict[str, float]] = [{} for _ in range(count)]
+    for name, value in named.items():
+        each = list(value) if np.ndim(value) else [value] * count
+        if len(each) != count:
+            raise InputError(f"{name} has {len(each)} entries; give one, or one for each cell.")
+        for own, rate in zip(limits, each, strict=True):
+            if rate is not None:
+                own[name] = (checks.number if name == "min_rate" else upper_limit)(rate, name)
+    return limits
+
+
+def _check_varied(n: Array) -> None:
     if not n.any():
         raise InputError(
             f"The neuron is silent: there are no spikes in its {len(n):,} responses, so it has "
@@ -207,75 +238,3 @@ def _checked(stimulus: ArrayLike, responses: ArrayLike) -> tuple[Array, Array]:
         )
     if not np.ptp(n):
         raise InputError(f"Every response is {n[0]:g}, so the neuron carries no information.")
-    if len(n) < max(_FEWEST_TRIALS, 2 * x.shape[1]) or x.shape[1] > _MOST_INPUTS:
-        raise InputError(
-            f"There are {len(n):,} trials of {x.shape[1]:,} inputs. The fit needs at least "
-            f"{_FEWEST_TRIALS} trials and two per input, and at most {_MOST_INPUTS:,} inputs; "
-            "record for longer, or use shorter or coarser windows."
-        )
-    return x, n
-
-
-def _optimum(model: FittedNeuron, encoder: Encoder, limits: Limits) -> Optimum:
-    """Return the best rising curve of the fitted drive, as a neuron with the fitted weights."""
-    best = optimal_tuning(model.drive, model.noise, **asdict(limits), polarity="on", progress=False)
-    return replace(best, encoder=replace(encoder, tuning=best.encoder.tuning))
-
-
-def _binned(drive: Array, responses: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the mean drive, the mean response, its error and the share of trials in each bin."""
-    edges = np.unique(drive)
-    if len(edges) > 2 * _PICTURE_BINS:
-        edges = np.quantile(drive, np.arange(_PICTURE_BINS) / _PICTURE_BINS, method="lower")
-    which = np.searchsorted(np.unique(edges), drive, side="right") - 1
-    sizes = np.bincount(which)
-    means = np.bincount(which, responses) / sizes
-    variances = np.bincount(which, (responses - means[which]) ** 2) / np.maximum(sizes - 1, 1)
-    return np.bincount(which, drive) / sizes, means, np.sqrt(variances / sizes), sizes / len(drive)
-
-
-def _obstacle(model: FittedNeuron, evidence: Evidence, given: dict[str, float]) -> str | None:
-    """Say why the recording supports no ratio, if it does not."""
-    missing = " and ".join(name for name in ("min_rate", "max_rate") if name not in given)
-    flat = model.extreme(1) <= model.extreme(-1)
-    if missing and (evidence.information.lower <= 0 or flat):
-        return (
-            "The information is not significant, so the recording does not show the neuron's "
-            f"range of rates; give {missing}."
-        )
-    if evidence.saturated:
-        return (
-            "The responses are so precise that these few trials cannot show all of the "
-            "information; record more."
-        )
-    return None
-
-
-def _check_against_recording(
-    limits: Limits, given: dict[str, float], mean: float, evidence: Evidence
-) -> None:
-    """Refuse limits that leave out the recorded mean rate, or allow no information."""
-    slack = _LIMIT_SLACK * evidence.rate_errors.std()
-    for name, sign in (("min_rate", -1), ("max_rate", 1)):
-        if name in given and sign * (mean - given[name]) > slack:
-            raise InputError(
-                f"{name} is {given[name]:g}, but the neuron's mean rate is {mean:.4g}; give rates "
-                "in the responses' own units, per trial."
-            )
-    if limits.mean_rate <= limits.min_rate:
-        raise InputError(
-            f"The mean rate, {limits.mean_rate:.4g}, is not above min_rate, {limits.min_rate:.4g}, "
-            "so the capacity is zero; lower min_rate."
-        )
-
-
-def _misfit_notes(model: FittedNeuron, responses: Array) -> list[str]:
-    """Say so if the responses scatter much more or less than the noise model does."""
-    rates = model.fit.curve(model.drive)
-    squares = (responses - model.noise.mean(rates)) ** 2
-    excess = squares - model.noise.variance(rates)
-    error = excess.std() / np.sqrt(len(excess))
-    if abs(excess.mean()) <= _MISFIT_SHARE * squares.mean() + _MISFIT_ERRORS * error:
-        return []
-    share = squares.mean() / model.noise.variance(rates).mean()
-    return [f"Responses vary {share:.2g} times as much around the curve as this noise would."]

@@ -1,249 +1,236 @@
-"""Fit a whole neuron to a recording, and predict each trial from the others.
+"""Fit a whole neuron to a recording: its mean response and its noise, each in the other's light."""
 
-Responses are taken as they come: with wild trials among them, or as counts turned into rates.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import DataWarning, warn
-from .._core.numerics import TINY
 from .._core.progress import Progress
-from .._core.statistics import block_length
 from .._encoder import Encoder
 from ..noise import Noise
-from .curves import CurveFit, SortedTrials
-from .filter import Windows, fit_filter, project
-from .noise import count_step, first_guess, fit_noise, kinds_for
+from ..tuning import Curve, Spline, Staircase
+from .filters import Cascade, aligned
+from .inputs import Inputs
+from .interval import clustering
+from .noise import NoiseFit, NoiseSearch, check_responses, read
+from .pooling import PooledCurve
+from .responses import Reading, stragglers, wild
+from .search import ModelSearch
+from .steps import Steps
+from .trials import FOLDS, FoldedTrials, Folds
 
-FOLDS = 5  # Each held-out fit sees four fifths of the trials. More folds cost time.
-
-# These were tuned on simulated neurons. The margins trade the interval's coverage against width.
-_SURE = 4  # Standard errors. The highest of many fitted rates runs high, so two are too few.
-_INWARD_ERRORS, _OUTWARD_ERRORS = 3, 2  # How far the true peak may be from the fitted one.
-_BLOCKS_PER_RUN = 4  # A fold takes runs of trials this long, so that few are near a run's end.
-_NOISE_ROUNDS = 2  # Of fitting the noise and then the filter. The first starts from a guess.
+_WASTEFUL = 1.25  # A fit whose variance is this many times what the noise allows is made again.
+_WEIGHTS = 30  # No trial counts for more, or less, than a usual one by over this factor.
 _FALLING = -0.7  # The correlation of drive and rate below which a curve falls, and is no bump.
+_SURE = 4  # Standard errors. The highest of many fitted rates runs high, so two are too few.
+_CELLS_PER_KNOT = 3  # Of the encoder's spline, which the verbs then take three times as fast.
 
-# These were tuned to leave out glitches, and to keep the real responses of sharply tuned neurons.
-_WILD = 6  # Noise deviations beyond all of a trial's neighbours in drive.
-_NEIGHBOURS = 10
-_ORDINARY = 2  # Noise deviations: a response this near the others' range is ordinary somewhere.
-_EDGE = 3  # This many trials at each end of the drive may be all that shows a steep curve.
-_FEW_WILD, _TRIALS_PER_WILD = 3, 1000  # More wild trials than both allow are the noise's own tail.
-_STRAGGLING = 2  # Ranges of the other responses: one so far out would spoil the first fit.
-_ABSURD = 100  # Such ranges. No curve rises so far past its last trial.
+
+@dataclass(frozen=True)
+class Recording:
+    """A stimulus of trials × inputs, and what is asked of each neuron's fit to it."""
+
+    x: Any
+    shape: tuple[int, ...]
+    periods: list[float | None]
+    n_filters: int | None
+    monotone: bool | None
+    block: int | None
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """All of the trials, which neurons share."""
+        return Inputs(self.x, self.shape, np.arange(len(self.x)))
 
 
 @dataclass(frozen=True)
 class FittedNeuron:
-    """A neuron fitted to a recording. Arrays have one entry per trial.
+    """A neuron fitted to a recording.
 
     Attributes:
-        weights: With `bias`, gives the drive from the stimulus.
-        bias: See `weights`.
-        fit: The curve.
-        noises: The chosen noise, then the best of each other kind that was tried.
-        drive: Each trial's drive.
-        observed: Each trial's response, as a rate.
-        held_out: Each trial's rate, according to a fit that did not see it.
-        converged: Whether the weights settled.
+        search: The inputs, and the models that were passed over.
+        single: The best model with one filter.
+        best: The best model.
+        noise: The noise around `best`.
+        reading: How the responses were read.
+        passed_over: The nats a trial by which another model of the mean may predict better.
     """
 
-    weights: Array
-    bias: float
-    fit: CurveFit
-    noises: list[Noise]
-    drive: Array
-    observed: Array
-    held_out: Array
-    converged: bool
+    search: ModelSearch
+    single: Cascade
+    best: Cascade
+    noise: NoiseFit
+    reading: Reading
+    passed_over: float
 
-    @property
-    def noise(self) -> Noise:
-        return self.noises[0]
+    def extreme(self, sign: int, model: Cascade | None = None) -> tuple[float, float]:
+        """Return the peak (`sign` 1) or trough (−1) of the reading's values, and its error.
 
-    def extreme(self, sign: int) -> float:
-        """Return the peak (`sign` 1) or the trough (−1)."""
-        return float(self.fit.levels[self._surest(sign)])
+        That is where the mean is most surely extreme, not where a few trials happen to be.
+        """
+        levels, errors = (model or self.best).shape.levels
+        beyond_mean = sign * levels >= min(sign * self.reading.values.mean(), max(sign * levels))
+        link = self.reading.link
+        sure = sign * link.coordinate(levels) - _SURE * errors / link.variance(link.inside(levels))
+        surest = np.argmax(np.where(beyond_mean, sure, -np.inf))
+        return float(levels[surest]), float(errors[surest])
 
-    def _surest(self, sign: int) -> int:
-        """Return where the curve is most surely extreme, not where a few trials happen to be."""
-        levels = sign * self.fit.levels
-        beyond_mean = levels >= min(sign * self.observed.mean(), levels.max())
-        return int(np.argmax(np.where(beyond_mean, levels - _SURE * self.fit.errors, -np.inf)))
+    def weights(self, model: Cascade) -> Array:
+        """Return a model's filters as weights on the inputs, in the fit to all trials."""
+        inputs = self.search.inputs
+        if model.filters is None:
+            return np.diag(inputs.scale)[inputs.scale > 0]
+        return inputs.weights(model.filters[-1])
 
-    def extreme_margins(self, sign: int) -> tuple[float, float]:
-        """Return how far inwards and outwards of `extreme` the true one may lie."""
-        extreme, error = sign * self.extreme(sign), self.fit.errors[self._surest(sign)]
-        furthest = np.max(sign * self.fit.levels + self.fit.errors)
-        outwards = max(_OUTWARD_ERRORS * error, furthest - extreme)
-        # Weak data give a straight line, which runs on where the neuron may have levelled off.
-        # So the inward margin rests on plain means of the trials with the most extreme rates.
-        rates = self.fit.curve(self.drive)
-        order = np.argsort(-sign * rates)
-        spread = np.sqrt(np.cumsum(1 / self.noise.fisher(rates[order])))
-        sums = np.cumsum(sign * self.observed[order]) - _INWARD_ERRORS * spread
-        shown = sums / np.arange(1, len(rates) + 1)
-        return float(max(_INWARD_ERRORS * error, extreme - shown.max())), float(outwards)
+    def gains(self, model: Cascade) -> Array:
+        """Return the factors that give each drive deviation 1, and let the response rise with it.
+
+        The inputs of a field keep their signs, and so does a bump over one input.
+        """
+        drives, means = model.drives[-1], model.shape.fitted
+        sd = np.where(drives.std(axis=1) > 0, drives.std(axis=1), 1)
+        covariances = drives @ (means - means.mean()) / (len(means) * sd)
+        if model.filters is not None:
+            return np.where(covariances < 0, -1, 1) / sd
+        may_flip = len(drives) == 1 and not any(self.search.periods)
+        margin = 0 if getattr(model.shape, "is_monotone", False) else _FALLING * means.std()
+        return np.where(may_flip & (covariances < margin), -1, 1) / sd
+
+    @cached_property
+    def drive(self) -> Array:
+        """The `encoder`'s drive on each trial, rounded so that equal windows tie."""
+        return np.round(self.gains(self.single)[0] * self.single.drives[-1, 0], 11)
+
+    def errors(self, model: Cascade) -> Array:
+        """Return the standard errors of `weights`.
+
+        The posterior takes its prior for granted, so the jackknife over folds may show more.
+        """
+        if model.filters is None or model.prior is None or model.precision is None:
+            return np.zeros_like(self.weights(model))
+        inputs = self.search.inputs
+        jackknife = np.sqrt(FOLDS - 1) * inputs.weights(aligned(model.filters))[:-1].std(axis=0)
+        return np.maximum(model.prior.errors(inputs, model.precision)[-1], jackknife)
 
     def encoder(self) -> Encoder:
-        """Return the neuron, with its curve kept between its trough and its peak."""
-        curve = self.fit.clipped(*sorted(map(self.extreme, (-1, 1))))
-        return Encoder(np.squeeze(self.weights), curve, noise=self.noise, bias=self.bias)
+        """Return the neuron of one filter, with its curve kept between its trough and its peak."""
+        model, (gain,) = self.single, self.gains(self.single)
+        low, high = sorted(self.extreme(sign, model)[0] for sign in (-1, 1))
+        kind: type[Spline | Staircase] = Spline
+        (places,), means = model.shape.table
+        if isinstance(model.shape, Steps):
+            kind, places, means = Staircase, model.shape.curve.thresholds, model.shape.curve.levels
+        else:
+            kept = np.unique(np.r_[: len(places) : _CELLS_PER_KNOT, len(places) - 1])
+            places, means = places[kept], means[kept]
+        if model.filters is None and any(self.search.periods):
+            # A curve is flat past its ends, so it is repeated for a turn beyond every angle seen.
+            period, drive = places[-1], model.drives[-1, 0]
+            turns = np.arange(drive.min() // period - 1, drive.max() // period + 2)
+            places, means = (turns[:, None] * period + places[:-1]).ravel(), means[:-1]
+            means = np.tile(means, len(turns))
+        way = int(np.sign(gain))
+        curve: Curve = kind((gain * places)[::way], self.noise.rates(means.clip(low, high))[::way])
+        weights = gain * self.weights(model)[0]
+        bias = -float(weights @ self.search.inputs.mean)
+        return Encoder(np.squeeze(weights), curve, noise=self.noise.noise, bias=bias)
+
+    def nonlinearity(self) -> dict[str, Any]:
+        """Return the best model's nonlinearity as `Efficiency` holds it, for the scaled drives."""
+        model, gains = self.best, self.gains(self.best)
+        (nodes, means), inputs = model.shape.table, self.search.inputs
+        found: dict[str, Any] = {"offsets": -gains * (self.weights(model) @ inputs.mean)}
+        if isinstance(model.shape, PooledCurve):
+            (form, subunits, own), units = model.shape.poolings[-1], np.append(gains, 1)
+            found["pooling"] = form / np.outer(units, units), subunits / units, own
+        else:
+            means = np.flip(means, tuple(np.flatnonzero(gains < 0)))
+            nodes = [np.sort(gain * each) for gain, each in zip(gains, nodes, strict=True)]
+        circular = [False] * len(nodes)
+        if model.filters is None:
+            circular = [
+                bool(p) for p, s in zip(self.search.periods, inputs.scale, strict=True) if s
+            ]
+        seen = model.shape.fitted  # A spline runs wild where there were no trials.
+        means = self.reading.as_given(means.clip(seen.min(), seen.max()))
+        return found | {"nodes": tuple(nodes), "circular": tuple(circular), "means": means}
 
 
 def screened_fit(
-    x: Array, n: Array, noise: object, block: int | None, rng: np.random.Generator, bar: Progress
-) -> tuple[FittedNeuron, Array, list[str]]:
-    """Return the model, the responses that it was fitted to, and notes on how they were read."""
-    most = max(len(n) // _TRIALS_PER_WILD, _FEW_WILD)
-    left_out = _stragglers(n, most)
-    model, step = _fit_as_read(x[~left_out], n[~left_out], noise, block, rng, bar)
-    wild = _wild(model, x, n / step, left_out)
-    if wild.sum() > most:
-        wild &= left_out
-    if (wild != left_out).any():
-        model, step = _fit_as_read(x[~wild], n[~wild], noise, block, rng, bar)
-    notes, responses = [], n[~wild]
-    if wild.any():
-        first, others = int(np.argmax(wild)), wild.sum() - 1
-        notes.append(
-            f"Response {first} is {n[first]:g}, far from those to similar stimuli, and was left "
-            f"out{f' with {others} more like it' if others else ''}."
-        )
-        warn(notes[0], DataWarning)
-    if step != 1:
-        notes.append(f"The responses are multiples of {step:.4g}, so each step counts as a spike.")
-        responses = np.round(responses / step)
-    return model, responses, notes
-
-
-def _fit_as_read(
-    x: Array, n: Array, noise: object, block: int | None, rng: np.random.Generator, bar: Progress
-) -> tuple[FittedNeuron, float]:
-    """Return the model, and the response per spike if the responses were read as rates."""
-    step = count_step(n) if noise is None else 1.0
-    if step != 1:
-        counts, window = np.round(n / step), float(f"{1 / step:.4g}")
-        model = _fit_neuron(x, counts, kinds_for(None, counts), block, rng, bar, window)
-        if model.noise.is_discrete:
-            return model, step
-        noise = "gaussian"
-    return _fit_neuron(x, n, kinds_for(noise, n), block, rng, bar), 1.0
-
-
-def _fit_neuron(
-    x: Array,
+    recording: Recording,
     responses: Array,
-    noise: tuple[type[Noise], ...] | Noise,
-    block: int | None,
+    noise: Noise | str | None,
+    limits: list[float],
     rng: np.random.Generator,
     bar: Progress,
-    window: float = 1.0,
-) -> FittedNeuron:
-    """Fit the weights, the curve and, where `noise` lists kinds, the noise (for a `window`)."""
-    windows = Windows.of(x)
-    white, shrinkage = windows.white, windows.shrinkage
-    noises = [noise if isinstance(noise, Noise) else first_guess(noise, responses, window)]
-    observed = _as_rates(noises[0], responses)
-    found = fit_filter(white, shrinkage, observed, noises[0])
-    if not isinstance(noise, Noise):
-        for _ in range(_NOISE_ROUNDS):
-            curve, used = found.trials.best, noises[0]
-            rates = curve.curve(project(white, found.direction))
-            noises = fit_noise(noise, responses, rates, curve.parameters + found.parameters, window)
-            # The level of an additive noise does not change the fit.
-            if noises[0] == used or (used.is_additive and noises[0].is_additive):
-                break
-            found = fit_filter(white, shrinkage, observed, noises[0], found.direction)
-    direction, fit = found.direction, found.trials.best
-    drive = project(white, direction)
-    if _is_backwards(drive, fit.curve(drive), len(direction)):
-        direction, drive = -direction, -drive
-        fit = SortedTrials(drive, observed, noises[0]).best
+) -> tuple[FittedNeuron, list[str]]:
+    """Return the neuron, fitted without any wild responses, and a note on those."""
 
-    held_out = np.empty(len(x))
-    folds = _folds(len(x), block or block_length(observed - fit.curve(drive)), rng)
-    for fold in range(FOLDS):
-        bar.update(fold + 1, "held-out fits")
-        unseen = folds == fold
-        # Starting from the full fit would leak the held-out trials into this one.
-        part = fit_filter(white[~unseen], shrinkage, observed[~unseen], noises[0])
-        held_out[unseen] = part.trials.best.curve(project(white[unseen], part.direction))
-    weights = windows.axes @ direction
-    bias = -float(weights @ windows.mean)
-    return FittedNeuron(weights, bias, fit, noises, drive, observed, held_out, found.converged)
+    def fitted_without(left_out: Array) -> FittedNeuron:
+        rows = np.flatnonzero(~left_out)
+        check_responses(np.where(left_out, responses[rows[0]], responses), noise)
+        inputs = Inputs(recording.x, recording.shape, rows) if left_out.any() else recording.inputs
+        search = ModelSearch(
+            inputs, recording.periods, recording.n_filters, recording.monotone, bar
+        )
+        folds = Folds.dealt(len(rows), recording.block, rng)
+        reading = read(responses[rows], noise)
+        return _fit(search, NoiseSearch(responses[rows], reading, noise, limits, folds, rng))
+
+    suspects = stragglers(responses)
+    neuron = fitted_without(suspects)
+    if not suspects.any():
+        return neuron, []
+    weights = neuron.weights(neuron.single)
+    left_out = wild(responses, suspects, recording.inputs.drives(weights)[0])
+    if (left_out != suspects).any():
+        neuron = fitted_without(left_out)
+    if not left_out.any():
+        return neuron, []
+    first, others = int(np.argmax(left_out)), left_out.sum() - 1
+    note = (
+        f"Response {first} is {responses[first]:g}, far from those to similar stimuli, and was "
+        f"left out{f' with {others} more like it' if others else ''}."
+    )
+    warn(note, DataWarning)
+    return neuron, [note]
 
 
-def _as_rates(noise: Noise, responses: Array) -> Array:
-    """Return values whose mean is the rate, even where responses lie beyond every rate's mean."""
-    rates = noise.rate_for(responses)
-    means = noise.mean(rates)
-    beyond = ~np.isclose(means, responses, atol=0)
-    if not beyond.any() or not np.ptp(means):
-        return rates
-    return np.where(beyond, rates + (responses - means) * np.ptp(rates) / np.ptp(means), rates)
+def _fit(search: ModelSearch, noises: NoiseSearch) -> FittedNeuron:
+    reading, folds = noises.reading, noises.folds
+    trials = FoldedTrials(reading.values, reading.link, folds, np.ones(len(reading.values)))
+    single = search.one_filter(trials)
+    best = search.best(single)
+    passed_over = max(
+        (sum(folds.total(rival.gains_over(best))) for rival in search.rivals), default=0
+    )
+    search.rivals.clear()
+    search.bar.update(0, "noise")
+    noise = noises.best(best.shape.held_out, best.shape.fitted)
+    if weighted := _weighted(trials, best, noise):
+        refit = search.reweighted(best, weighted)
+        single, best = refit if single is best else single, refit
+        noise = noises.best(best.shape.held_out, best.shape.fitted)
+    return FittedNeuron(search, single, best, noise, reading, max(passed_over, 0) / len(folds.run))
 
 
-def _is_backwards(drive: Array, rates: Array, n_inputs: int) -> bool:
-    """Return whether the weights should change sign, so that the curve rises.
-
-    The drive has mean 0 and deviation 1. A bump over one input keeps that input's order.
-    """
-    covariance = drive @ (rates - rates.mean()) / len(drive)
-    if n_inputs == 1:
-        return bool(covariance < _FALLING * rates.std())
-    return bool(covariance < 0)
-
-
-def _folds(count: int, block: int, rng: np.random.Generator) -> Array:
-    """Deal runs of trials to the folds, so that few held-out trials have a twin in the fit."""
-    run = np.arange(count) // min(_BLOCKS_PER_RUN * block, count // (2 * FOLDS))
-    turns = np.tile(np.arange(FOLDS), (run[-1] // FOLDS + 1, 1))
-    return rng.permuted(turns, axis=1).ravel()[run]
-
-
-def _stragglers(n: Array, most: int) -> Array:
-    """Mark the few responses that lie far outside the range of all the rest."""
-    order = np.sort(n)
-    low, high = order[most], order[-1 - most]
-    if low == high:
-        return np.zeros(len(n), dtype=bool)
-    margin = _STRAGGLING * (high - low)
-    return (n > high + margin) | (n < low - margin)
-
-
-def _wild(model: FittedNeuron, x: Array, n: Array, left_out: Array) -> Array:
-    """Mark the responses that are far from all others of about the same drive."""
-    position = _positions(model.noise, n)
-    drive = x @ model.weights
-    order = np.argsort(drive, kind="stable")
-    first = np.clip(np.argsort(order) - _NEIGHBOURS // 2, 0, len(n) - _NEIGHBOURS - 1)
-    low, high = np.full(len(n), np.inf), np.full(len(n), -np.inf)
-    for offset in range(_NEIGHBOURS + 1):
-        other = order[first + offset]
-        theirs = np.where(other == np.arange(len(n)), np.nan, position[other])
-        low, high = np.fmin(low, theirs), np.fmax(high, theirs)
-    far = np.maximum(position - high, low - position) > _WILD
-    # A response that is ordinary elsewhere on the curve more likely shows an error in the drive.
-    usual = position[~far]
-    far &= (position > usual.max() + _ORDINARY) | (position < usual.min() - _ORDINARY)
-    at_edge = (drive < drive[order[_EDGE]]) | (drive > drive[order[-1 - _EDGE]])
-    wild = far & ~at_edge
-    wild |= np.abs(n - np.median(n)) > _ABSURD * np.ptp(n[~left_out])
-    return wild | (n < 0) if model.noise.is_discrete else wild
-
-
-def _positions(noise: Noise, responses: Array) -> Array:
-    """Return responses in noise deviations, including those that the noise could hardly give."""
-    if noise.is_discrete and np.isfinite(noise.response_range[1]):
-        # The ceiling may have been fitted to a wild count, so Poisson's deviations stand in.
-        return 2 * np.sqrt(np.maximum(responses, 0))
-    rates = noise.clip_rates(noise.rate_for(responses))
-    if noise.is_discrete:
-        return noise.stabilise(rates)
-    beyond = (responses - noise.mean(rates)) / np.sqrt(np.maximum(noise.variance(rates), TINY))
-    return noise.stabilise(rates) + beyond
+def _weighted(trials: FoldedTrials, model: Cascade, noise: NoiseFit) -> FoldedTrials | None:
+    """Return the trials weighted as the noise asks, if the fit without that wastes much of them."""
+    means, link = model.shape.held_out, trials.link
+    levels = link.inside(np.linspace(means.min(), means.max(), 64))
+    rates = noise.rates(levels)
+    slopes = np.gradient(noise.means(rates)) / np.where(np.gradient(rates), np.gradient(rates), 1)
+    variances = np.maximum(
+        noise.noise.variance(rates) / noise.scale**2, slopes**2 / noise.noise.fisher(rates)
+    )
+    nearest = np.rint((means - levels[0]) / (np.ptp(levels) or 1) * 63).astype(int).clip(0, 63)
+    weights = (link.variance(levels) / variances.clip(1e-100))[nearest]
+    weights = np.clip(weights / np.median(weights), 1 / _WEIGHTS, _WEIGHTS)
+    weights /= weights.mean()
+    factor = clustering((trials.responses - model.shape.fitted) * (means - trials.mean))
+    if max(np.mean(1 / weights), factor / 2) < _WASTEFUL:
+        return None
+    return replace(trials, weights=weights, clustering=factor)

@@ -1,187 +1,244 @@
-"""The information in a recording, its share of the capacity, and how sure both are."""
+"""The information in a recording, its share of the capacity, and how sure both are.
 
-from collections.abc import Collection
+Held-out scores fall short of the truth by what the fit got wrong, and scores on the fitted trials
+overshoot it. So a lower bound rests on the first, and an upper bound on the second.
+"""
+
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
+from .._channel.tables import ResponseGrid
 from .._core.checks import Array
-from .._core.numerics import TINY
-from .._core.results import LN2, Information
-from .._core.statistics import block_length
+from .._core.numerics import TINY, Z95, blocks
+from .._core.results import LN2
+from .._core.statistics import block_length, correlation_time
 from .._optimise.capacity import Capacity, solve_capacity
 from .._optimise.limits import Limits
 from ..noise import Noise
-from .fit import FittedNeuron
+from .noise import NoiseFit
+from .trials import FOLDS, Folds
 
 _GROUP = 0.25  # Rates this close, in noise deviations, are pooled in the marginal.
-_NEIGHBOURS = np.arange(-28, 29)  # The pooled rates that can explain a response: 7 deviations.
-_RESAMPLES = 2000  # Fifty lie beyond each end of the interval.
-_MOST_BLOCKS = 250  # Their number sets the bootstrap's time, and more hardly change its answer.
-
-# These were tuned on simulated neurons, and trade the interval's coverage against its width.
+_NEIGHBOURS = 257  # The pooled rates that can explain a response: 32 deviations on each side.
+_MOST_EXACT = 500  # Different responses. With more, the marginal is interpolated between some,
+_INTERPOLATED = 0.15  # this many deviations apart, which errs by under 0.003 nats on any one.
+_MOST_BLOCKS = 250  # More hardly sharpen a standard error.
+_BLOCK_TIMES = 3  # Correlation times of the rate. Noise hides that memory in the scores.
+_CHI_SQUARED = 1.5  # Three times the mean of ½ χ²: with the sampling error, its upper quantile.
 _UNSEEN = 4  # In nats over all trials: a curve that was judged flat can hide a few parameters.
 _SATURATED = 0.2  # In nats a trial. Where more is hidden, the correction for it is not trusted.
-_MOST_INWARDS = 0.8  # Of the way from a fitted limit to the mean, so that some capacity is left.
-_MOST_E_FOLDS = 5  # By which a fitted trough may fall, so that the capacity stays finite.
+_CAPACITY_TOL = 1e-4  # In bits: far below any recording's sampling error.
+_MOST_STRETCHED = 150  # Levels. With more, a new search takes less time than their table.
+
+
+def sampling_error(series: Array, block: int | None = None) -> tuple[float, float]:
+    """Return the standard error of a series' mean, and its multiple in a 95% interval.
+
+    It comes from overlapping batch means. Batches run short of the variance in proportion to one
+    over their length, so those of half the length show how much to add (Vats and Flegal's lugsail).
+    """
+    count, size = len(series), max(len(series) // (4 * _MOST_BLOCKS), 1)
+    runs = series[: count - count % size].reshape(-1, size).mean(axis=1)
+    length = max(-(-block // size) if block else block_length(runs), len(runs) // _MOST_BLOCKS, 1)
+    sums = np.cumsum(np.append(0, np.tile(runs - runs.mean(), 2)))
+
+    def variance(length: int) -> float:
+        totals = sums[length : length + len(runs)] - sums[: len(runs)]
+        return float(totals @ totals) / (length * len(runs) * (len(runs) - length))
+
+    plain = variance(length)
+    error = np.sqrt(plain + max(plain - variance((length + 1) // 2), 0))
+    return float(error), float(stdtrit(len(runs) / length - 1, 0.975))
+
+
+def clustering(series: Array) -> float:
+    """Return how many successive values are worth one independent one, for the series' mean."""
+    return max(sampling_error(series)[0] ** 2 * len(series) / (series.var() + TINY), 1.0)
+
+
+class Bounds(NamedTuple):
+    """An estimate, and what is needed for its 95% interval.
+
+    Attributes:
+        value: The held-out estimate.
+        most: The same if the fit missed as much as it may have.
+        margin: What sampling adds to either.
+    """
+
+    value: float
+    most: float
+    margin: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return max(self.value - self.margin, 0.0), max(self.most + self.margin, 0.0)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The information, and bootstrap draws of what the ratio depends on.
-
-    Held-out scores fall short of the truth by what the fit got wrong, and scores on the fitted
-    trials overshoot it. So the lower bound rests on the first, and the upper on the second.
+    """What a recording shows of the information.
 
     Attributes:
-        information: The held-out estimate and its bounds.
-        pessimistic: Draws of the information in bits, around the held-out score.
-        optimistic: The same draws, around the score on the fitted trials.
-        rate_errors: The error of the mean rate in each draw.
-        clustering: By what factor correlated trials widen the curve's standard errors.
-        saturated: Whether the trials are too few to show all of the information.
+        information: In bits a trial.
+        scores: Each trial's held-out share of it.
+        saturated: Whether the trials are too few to show all of it.
+        block: The trials to a batch, if that was given or the stimulus is slow.
     """
 
-    information: Information
-    pessimistic: Array
-    optimistic: Array
-    rate_errors: Array
-    clustering: float
+    information: Bounds
+    scores: Array
     saturated: bool
+    block: int | None
 
     @classmethod
     def of(
-        cls, model: FittedNeuron, responses: Array, block: int | None, rng: np.random.Generator
+        cls,
+        fit: NoiseFit,
+        rates: tuple[Array, Array],
+        folds: Folds,
+        missed: float,
+        block: int | None,
     ) -> "Evidence":
-        """Score a fitted model, and resample the scores."""
-        count, rates = len(responses), model.fit.curve(model.drive)
-        unseen = _trial_scores(model.noise, responses, model.held_out)[0]
-        seen = _trial_scores(model.noise, responses, rates)[0]
-        # Each trial's own rate is part of the marginal, which hides this much of its score.
-        hidden = float(np.mean(np.expm1(seen)).clip(0)) / count
-        residuals = model.observed - rates
-        columns = np.column_stack([unseen / LN2, seen / LN2, model.observed, residuals])
-        block = block or max(block_length(unseen), block_length(model.observed))
-        errors = _resampled_means(columns, block, rng)
-        score = float(unseen.mean()) / LN2
-        pessimistic = score - errors[:, 0]
-        optimistic = max((seen.mean() + hidden) / LN2, score) - errors[:, 1]
-        bits = max(score, 0.0)
-        lower = float(np.clip(np.quantile(pessimistic, 0.025), 0, bits))
-        upper = max(float(np.quantile(optimistic, 0.975)), bits + _UNSEEN / (count * LN2))
-        saturated = hidden > _SATURATED
-        information = Information(
-            bits,
-            max(upper - bits, bits - lower) / 2,
-            lower,
-            np.inf if saturated else upper,
-            "held-out likelihood",
-            bits_per_spike=bits / responses.mean() if model.noise.is_discrete else None,
+        """Score held-out and fitted `rates`. The model of the mean may have `missed` some nats."""
+        held_out, fitted = rates
+        count, responses = len(fitted), _Responses(fit.responses)
+        seen = responses.scores(fit.noise, fitted)
+        if fit.held_out:
+            unseen = np.empty(count)
+            for noise, rows in zip(fit.held_out, folds.members, strict=True):
+                unseen[rows] = responses.scores(noise, held_out, rows)
+        else:
+            unseen = responses.scores(fit.noise, held_out)
+        # The marginal rests on the recording's own stimuli, which hides this much of the score.
+        unsampled = float(np.mean(np.expm1(seen)).clip(0)) / count
+        # A slow stimulus hides more, by an amount that varies as χ² does.
+        slowness = correlation_time(fitted)
+        block = block or (None if slowness == 1 else min(int(_BLOCK_TIMES * slowness), count // 8))
+        error, multiple = sampling_error(unseen, block)
+        most = max(seen.mean(), unseen.mean() + missed) + fit.hidden + _UNSEEN / count
+        most += unsampled * (1 + _CHI_SQUARED * (slowness - 1))
+        bounds = Bounds(
+            max(float(unseen.mean()), 0) / LN2, float(most) / LN2, error * multiple / LN2
         )
-        independent = residuals.std() / np.sqrt(count)
-        clustering = max(errors[:, 3].std() / independent, 1) if independent else 1
-        return cls(information, pessimistic, optimistic, errors[:, 2], clustering, saturated)
+        return cls(bounds, unseen / LN2, unsampled > _SATURATED, block)
+
+
+class _Responses:
+    def __init__(self, responses: Array) -> None:
+        self.responses = responses
+        self.values, self.which = np.unique(responses, return_inverse=True)
+
+    def _log_marginal(self, noise: Noise, rates: Array) -> Array:
+        """Return log p(value) for a neuron whose rate is drawn from `rates`."""
+        places = np.rint(noise.stabilise(rates) / _GROUP)
+        if np.ptp(places) > len(rates):
+            places = np.unique(places, return_inverse=True)[1]
+        places = (places - places.min()).astype(int)
+        sizes = np.bincount(places)
+        levels = noise.clip_rates(np.bincount(places, rates)[sizes > 0] / sizes[sizes > 0])
+        values, shares = self.values, sizes[sizes > 0] / len(rates)
+        if len(values) > _MOST_EXACT and not noise.is_discrete:
+            step = _INTERPOLATED * np.sqrt(noise.variance(levels).min()) + TINY
+            values = values[np.append(np.diff(values[:-1] // step, prepend=-np.inf) > 0, True)]
+        # Only the levels near a response matter, which keeps the cost linear however low the noise.
+        reach = min(_NEIGHBOURS, len(levels))
+        first = (np.searchsorted(noise.mean(levels), values) - reach // 2).clip(
+            0, len(levels) - reach
+        )
+        total = np.empty(len(values))
+        for rows in blocks(len(values), reach):
+            near = first[rows, None] + np.arange(reach) if reach < len(levels) else slice(None)
+            likelihoods = np.exp(noise.log_likelihood(values[rows, None], levels[near]))
+            total[rows] = np.vecdot(likelihoods, shares[near])
+        return np.interp(self.values, values, np.log(total + TINY))
+
+    def scores(self, noise: Noise, rates: Array, rows: Array | slice = slice(None)) -> Array:
+        """Return log p(n | x) − log p(n) for each trial.
+
+        On new trials its mean is at most the true information, whatever the model. A sliver of
+        p(n) is mixed into p(n | x), so one trial on the wrong side of a step costs little.
+        """
+        marginal, sliver = self._log_marginal(noise, rates)[self.which[rows]], 1 / len(rates)
+        ratio = noise.log_likelihood(self.responses[rows], rates[rows]) - marginal
+        return np.log(np.exp(ratio.clip(-50, np.log(len(rates)))) * (1 - sliver) + sliver)
+
+
+def single_spike(counts: Array, held_out: Array, fitted: Array, block: int | None) -> Bounds:
+    """Return the bits that one spike carries, from the mean counts predicted for each trial.
+
+    That is the mean of (r / r̄) log₂(r / r̄) (Brenner et al. 2000), which is also the gain in Poisson
+    log-likelihood over a constant rate, divided by the spikes.
+    """
+    mean = counts.mean()
+
+    def gains(means: Array) -> Array:
+        ratios = means / mean + (1 - means / mean) / len(counts)
+        return (counts / mean * np.log(ratios) - (ratios - 1)) / LN2
+
+    unseen = gains(held_out)
+    bits = float(unseen.mean())
+    error, multiple = sampling_error(unseen - bits * counts / mean, block)
+    most = max(float(gains(fitted).mean()), bits) + _UNSEEN / (counts.sum() * LN2)
+    return Bounds(max(bits, 0.0), most, error * multiple)
 
 
 def compare(
-    model: FittedNeuron,
+    fit: NoiseFit,
     evidence: Evidence,
     limits: Limits,
-    given: Collection[str],
-    rng: np.random.Generator,
+    margins: tuple[Limits, Limits],
+    observed: Array | None,
 ) -> tuple[Capacity, float, tuple[float, float]]:
-    """Return the capacity, the ratio and its interval, which allows for each fitted limit."""
-    capacity = solve_capacity(model.noise, limits)
+    """Return the capacity, the ratio and its interval.
 
-    def change(**moved: float) -> float:
-        """Return how the logarithm of the capacity changes with these limits."""
-        if not moved:
-            return 0.0
-        return float(
-            np.log(solve_capacity(model.noise, replace(limits, **moved)).bits / capacity.bits)
-        )
-
-    narrow, wide = {}, {}
-    middle = np.clip(min(model.observed.mean(), limits.mean_rate), limits.min_rate, limits.max_rate)
-    for name, sign in (("min_rate", -1), ("max_rate", 1)):
-        if name not in given:
-            end = getattr(limits, name)
-            inwards, outwards = evidence.clustering * np.array(model.extreme_margins(sign))
-            narrow[name] = end - sign * min(inwards, _MOST_INWARDS * abs(end - middle))
-            wide[name] = _widened(model.noise, end, sign * outwards)
-    draws = rng.standard_normal(len(evidence.rate_errors)) / 2
-    shifts = np.abs(draws) * np.where(draws > 0, change(**wide), change(**narrow))
-    if "mean_rate" not in given and (error := evidence.rate_errors.std()):
-        shifts -= change(mean_rate=limits.mean_rate + error) * evidence.rate_errors / error
-    capacities, information = capacity.bits * np.exp(shifts), evidence.information
-    ratio = information.bits / capacity.bits
-    low = np.clip(np.quantile(evidence.pessimistic / capacities, 0.025), 0, ratio)
-    high = float(np.quantile(evidence.optimistic / capacities, 0.975))
-    if not information.lower:
-        high = max(high, information.upper / capacity.bits)
-    return capacity, ratio, (float(low), max(high, ratio))
-
-
-def _widened(noise: Noise, end: float, change: float) -> float:
-    """Return a limit on the rate after this change, within what the noise allows."""
-    low, high = noise.rate_range
-    if end + change <= low and np.isinf(noise.position_range[0]):
-        # Noise in proportion to the rate has no limit to its capacity there, so move by a factor.
-        return low + (end - low) * float(np.exp(max(change / (end - low), -_MOST_E_FOLDS)))
-    return float(np.clip(end + change, low, high))
-
-
-def noise_scores(model: FittedNeuron, responses: Array) -> dict[str, float]:
-    """Return each noise model's held-out log-likelihood per trial, less the chosen one's."""
-    if len(model.noises) == 1:
-        return {model.noise.name or type(model.noise).__name__: 0.0}
-    logs = [np.add(*_trial_scores(noise, responses, model.held_out)) for noise in model.noises]
-    return {
-        n.name: float(np.mean(own - logs[0])) for n, own in zip(model.noises, logs, strict=True)
-    }
-
-
-def _log_marginal(noise: Noise, responses: Array, rates: Array) -> Array:
-    """Return log p(response) for a neuron whose rate is drawn from `rates`."""
-    places, which = np.unique(np.round(noise.stabilise(rates) / _GROUP), return_inverse=True)
-    sizes = np.bincount(which)
-    levels = np.clip(np.bincount(which, rates) / sizes, *noise.rate_range)
-    values, back = np.unique(responses, return_inverse=True)
-    nearest = np.searchsorted(noise.mean(levels), values)
-    # Only the levels near a response matter, which keeps the cost linear however low the noise.
-    reach = min(len(_NEIGHBOURS), len(places))
-    first = np.clip(nearest + _NEIGHBOURS[0], 0, len(places) - reach)
-    total = np.full(len(values), TINY)
-    for index in range(reach):
-        near = first + index
-        total += sizes[near] * np.exp(noise.log_likelihood(values, levels[near]))
-    return np.log(total / len(rates))[back]
-
-
-def _trial_scores(noise: Noise, responses: Array, rates: Array) -> tuple[Array, Array]:
-    """Return log p(n | x) − log p(n), and log p(n), for each trial.
-
-    On new trials the first has a mean of at most the true information, whatever the model. A
-    sliver of p(n) is mixed into p(n | x), so one trial on the wrong side of a step costs little.
+    `margins` are the narrowest and the widest that the fitted limits may be, and `observed` the
+    trials' rates if the limit on the mean is theirs.
     """
-    rates = np.clip(rates, *noise.rate_range)
-    marginal, sliver = _log_marginal(noise, responses, rates), 1 / len(responses)
-    ratio = noise.log_likelihood(responses, rates) - marginal
-    return np.logaddexp(ratio + np.log1p(-sliver), np.log(sliver)), marginal
+    capacity = solve_capacity(fit.noise, limits, _CAPACITY_TOL)
+    (bits, most, _), scores = evidence.information, evidence.scores
+    unchanged = _carried(capacity, limits, fit.noise, limits)
+
+    def change(moved: Limits, noise: Noise = fit.noise) -> float:
+        """Return how the logarithm of the capacity changes with these limits or this noise."""
+        return float(np.log(_carried(capacity, limits, noise, moved) / unchanged))
+
+    if observed is not None and _is_spent(capacity, limits):
+        step = min(observed.std() / np.sqrt(len(observed)), limits.budget / 2)
+        slope = -change(replace(limits, mean_rate=limits.mean_rate - step)) / step
+        scores = scores - bits * slope * observed
+    error, multiple = sampling_error(scores, evidence.block)
+    variance = sum(share * change(limits, noise) ** 2 for share, noise in fit.variants)
+    noisy = np.sqrt(variance) * (stdtrit(FOLDS - 1, 0.975) if fit.held_out else Z95)
+    less, more = (np.hypot(change(moved), noisy) for moved in margins)
+    more = np.hypot(more, np.log1p(fit.hidden / capacity.nats))
+    low = bits - np.hypot(
+        error * multiple, bits * (1 - np.exp(-more) * capacity.bits / capacity.upper)
+    )
+    high = most + np.hypot(error * multiple, most * np.expm1(less))
+    return capacity, bits / capacity.bits, (max(low, 0) / capacity.bits, high / capacity.bits)
 
 
-def _resampled_means(columns: Array, block: int, rng: np.random.Generator) -> Array:
-    """Return the errors of the columns' means under a circular block bootstrap, one to a row.
+def _is_spent(capacity: Capacity, limits: Limits) -> bool:
+    return bool(capacity.probabilities @ limits.costs(capacity.levels) > 0.999 * limits.budget)
 
-    Blocks are lengthened until there are at most 250, and errors are widened as Student's t asks.
+
+def _carried(capacity: Capacity, old: Limits, noise: Noise, limits: Limits) -> float:
+    """Return the capacity for limits or a noise near those of `capacity`, in bits.
+
+    The best levels for the one are as good to first order for the other, once stretched to fit.
     """
-    count = len(columns)
-    block = max(block, count // _MOST_BLOCKS)
-    centred = columns - columns.mean(axis=0)
-    sums = np.cumsum(np.vstack([centred, centred[:block]]), axis=0)
-    means = (sums[block:] - sums[:-block]) / block
-    drawn = count // block
-    errors = means[rng.integers(count, size=(drawn, _RESAMPLES))].mean(axis=0)
-    widening = stdtrit(drawn - 1, 0.975) / ndtri(0.975)
-    return errors * widening * np.sqrt(drawn * block / (count - block))
+    if len(capacity.levels) > _MOST_STRETCHED:
+        return solve_capacity(noise, limits).bits
+    positions, reaches_top = noise.stabilise(capacity.levels), capacity.levels[-1] == old.max_rate
+    top = limits.max_rate if reaches_top else min(capacity.levels[-1], limits.max_rate)
+    ends = noise.stabilise(noise.clip_rates(np.array([limits.min_rate, top])))
+    levels = noise.clip_rates(noise.unstabilise(np.interp(positions, positions[[0, -1]], ends)))
+    shares = limits.tilt(capacity.probabilities, levels, _is_spent(capacity, old))
+    grid = ResponseGrid(noise, levels, 0.5, 1e-7)
+    table = grid.table(levels)
+    return (
+        float(shares @ table.divergences(np.log(shares @ table.mass / grid.weights + TINY))) / LN2
+    )

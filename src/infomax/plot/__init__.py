@@ -1,6 +1,7 @@
 """Pictures of results. Each function draws on `ax`, or on new axes, and returns them."""
 
 from ._axes import figure
+from ._cells import cells, efficiency, field
 from ._ica import component, component_pictures, reliability, sources, spectra
 from ._information import (
     capacity,
@@ -9,15 +10,17 @@ from ._information import (
     information_against_noise,
     specific_information,
 )
-from ._neurons import efficiency, filters, mosaic, tuning
+from ._neurons import filters, mosaic, tuning
 from ._scalp import scalp_maps
 
 __all__ = [
     "capacity",
+    "cells",
     "component",
     "component_pictures",
     "density",
     "efficiency",
+    "field",
     "figure",
     "filters",
     "information",

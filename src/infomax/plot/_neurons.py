@@ -1,7 +1,7 @@
 """Pictures of neurons: their tuning curves and their filters."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,9 +13,7 @@ from .._core.errors import InputError
 from .._encoder import Encoder
 from ..stimuli import as_stimulus
 from ._axes import BLUE, GREY, ORANGE, axes
-
-if TYPE_CHECKING:  # So that a picture does not load the verbs of the others.
-    from .._efficiency import Efficiency
+from ._cells import draw_frames
 
 _DRAWS = 50_000  # Enough for a smooth histogram.
 _MOST_LEVELS = 300  # Up to this many values that repeat are drawn as lines, which still stay apart.
@@ -101,33 +99,8 @@ def _histogram(ax: Axes, values: Array, low: float, high: float) -> None:
     ax.ignore_existing_data_limits = not ax.lines
 
 
-def efficiency(result: "Efficiency", *, ax: Axes | None = None) -> Axes:
-    """Draw a neuron's mean responses, its fitted curve and the best curve within its limits."""
-    ax, fitted = axes(ax), result.encoder
-    offset, gain, name = 0.0, 1.0, "Drive (standard deviations)"
-    if fitted.n_inputs == 1 and fitted.matrix.any():
-        offset, gain, name = fitted.bias[0], fitted.matrix[0, 0], "Stimulus"
-    at = (result.drive - offset) / gain
-    ax.errorbar(at, result.mean_response, result.response_error, fmt="k.", label="Recorded")
-    drive = np.linspace(*_bulk(result.drive), 1000)
-    for source, colour, label in ((result, BLUE, "Fitted"), (result.optimum, ORANGE, "Best")):
-        if source is not None:
-            encoder = _encoder_of(source)
-            mean = encoder.noise.mean(encoder.curves[0](drive))
-            ax.plot((drive - offset) / gain, mean, color=colour, label=label)
-    title = f"{result.information.bits:.3f} bits"
-    if result.ratio is not None and result.interval is not None:
-        low, high = result.interval
-        title += f", {result.ratio:.0%} of capacity ({low:.0%} to {high:.0%})"
-    unit = "spikes" if fitted.noise.is_discrete else "units of the response"
-    ax.set(xlabel=name, ylabel=f"Mean response ({unit})", title=title)
-    ax.legend(frameon=False)
-    return ax
-
-
-def _images(source: object, shape: tuple[int, int]) -> Array:
+def _images(weights: Array, shape: tuple[int, ...]) -> Array:
     """Return each filter as an image whose largest weight is ±1."""
-    weights = _encoder_of(source).matrix
     if math.prod(shape) != weights.shape[1]:
         raise InputError(f"Filters of {weights.shape[1]} weights cannot have the shape {shape}.")
     peaks = np.abs(weights).max(axis=1, keepdims=True)
@@ -135,27 +108,43 @@ def _images(source: object, shape: tuple[int, int]) -> Array:
 
 
 def filters(
-    source: object, shape: tuple[int, int] | None = None, *, ax: Axes | None = None
+    source: object, shape: tuple[int, ...] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw the weights of an `Encoder`, or of a result that holds one.
 
     With the `shape` of an image patch, each filter is a tile scaled to its own largest weight.
+    With that of a movie, (time, height, width), each is a run of frames. An `Efficiency` gives its
+    own shape, and all of its filters, with bands of two standard errors.
     """
-    weights, ax = _encoder_of(source).matrix, axes(ax)
+    weights, ax = getattr(source, "filters", _encoder_of(source).matrix), axes(ax)
+    errors, own = getattr(source, "filter_errors", None), getattr(source, "shape", ())
+    shape = own if shape is None and len(own) > 1 else shape
+    if shape is not None and len(shape) > 2:
+        movies = _images(weights, shape)  # Further axes, such as colours, stand side by side.
+        error = None if errors is None else max(errors.max(axis=1) / np.abs(weights).max(axis=1))
+        return draw_frames(ax, np.moveaxis(movies, 3, -1).reshape(*movies.shape[:3], -1), error)
     if shape is not None:
         columns = math.ceil(math.sqrt(len(weights)))
         spare = -len(weights) % columns
-        tiles = np.pad(_images(source, shape), ((0, spare), (0, 1), (0, 1)), constant_values=np.nan)
+        tiles = np.pad(
+            _images(weights, shape), ((0, spare), (0, 1), (0, 1)), constant_values=np.nan
+        )
         sheet = np.block([list(row) for row in np.split(tiles, len(tiles) // columns)])
         image = ax.imshow(sheet[:-1, :-1], cmap="gray", vmin=-1, vmax=1, interpolation="nearest")
         ax.figure.colorbar(image, ax=ax, label="Weight (share of the filter's largest)")
-        ax.set_title(f"{len(weights)} filters of {shape[0]} × {shape[1]} pixels")
+        ax.set_title(
+            f"{len(weights)} filter{'s' * (len(weights) > 1)} of {shape[0]} × {shape[1]} inputs"
+        )
         ax.set_axis_off()
         return ax
-    label = "Weight (drive per unit of stimulus)"
+    label, name = "Weight (drive per unit of stimulus)", "Neuron" if errors is None else "Filter"
     if len(weights) <= _MOST_LINES:
         ax.axhline(0, color="k", linewidth=0.5)
-        ax.plot(weights.T, marker=".", label=[f"Neuron {i}" for i in range(len(weights))])
+        for index, row in enumerate(weights):
+            (line,) = ax.plot(row, marker=".", label=f"{name} {index}")
+            if errors is not None:
+                band = row - 2 * errors[index], row + 2 * errors[index]
+                ax.fill_between(range(len(row)), *band, color=line.get_color(), alpha=0.25, lw=0)
         ax.set_ylabel(label)
         if len(weights) > 1:
             ax.legend(frameon=False)
@@ -163,7 +152,7 @@ def filters(
         top = np.abs(weights).max()
         image = ax.imshow(weights, cmap="RdBu_r", vmin=-top, vmax=top, aspect="auto")
         ax.figure.colorbar(image, ax=ax, label=label)
-        ax.set_ylabel("Neuron")
+        ax.set_ylabel(name)
     ax.set_xlabel("Input")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return ax
@@ -173,7 +162,7 @@ def mosaic(source: object, shape: tuple[int, int], *, ax: Axes | None = None) ->
     """Outline each filter at half its peak: ON where the peak is positive, and OFF otherwise."""
     ax, counts = axes(ax), {BLUE: 0, ORANGE: 0}
     rows, columns = (np.arange(-1, side + 1) for side in shape)
-    for image in _images(source, shape):
+    for image in _images(_encoder_of(source).matrix, shape):
         if image.any():
             sign, colour = (1, BLUE) if image.max() >= -image.min() else (-1, ORANGE)
             counts[colour] += 1
