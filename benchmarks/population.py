@@ -27,7 +27,8 @@ from tests.populations import (
 from .data import patches
 from .harness import show, timed
 
-RETINA = {"noise": OUTPUT_NOISE, "input_noise": INPUT_NOISE, "mean_rate": 1, "family": "softplus"}
+RETINA = {"noise": OUTPUT_NOISE, "input_noise": INPUT_NOISE, "mean_rate": 1}
+STAND_IN = {"method": "stochastic"}
 
 
 def photographs(size):
@@ -67,18 +68,21 @@ def recipe(train, n_neurons, steps=12_000):
 def ours(train, test, n_neurons, **options):
     """Return the seconds of the whole call, which also measures the information, and its scores."""
     seconds, best = timed(lambda: im.optimal_population(train, n_neurons, **RETINA, **options))
-    score = held_out_objective(best.encoder.matrix, best.encoder.bias, train, test)
-    return seconds, score, f"{best.information.lower:.2f} to {best.information.upper:.2f}"
+    found, encoder = best.information, best.encoder
+    score = (
+        held_out_objective(encoder.matrix, encoder.bias, train, test) if "method" in options else ""
+    )
+    return seconds, score, f"{found.bits:.2f} ± {found.error:.2f}"
 
 
 def speed(arguments):
     train, test = photographs(10)
-    runs = {"ours, steps=300": {"steps": 300}, "ours": {}}
+    runs = {"stand-in, steps=300": STAND_IN | {"steps": 300}, "stand-in": STAND_IN, "default": {}}
     if arguments.device:
         ours(train, test, 36, steps=100, device=arguments.device)  # Loads the device's libraries.
-        runs[f"ours, {arguments.device}"] = {"device": arguments.device}
+        runs[f"default, {arguments.device}"] = {"device": arguments.device}
     rows = [[name, *ours(train, test, 36, **options)] for name, options in runs.items()]
-    header = ["Method", "Seconds", "Held-out objective (bits)", "Information (bits)"]
+    header = ["Method", "Seconds", "Held-out stand-in (bits)", "Information (bits)"]
     if arguments.recipe:
         recipe(train, 36, steps=5)
         start = time.perf_counter()
@@ -89,11 +93,12 @@ def speed(arguments):
     show("36 neurons, 10 × 10 patches", header + ["Times as fast"] * arguments.recipe, rows)
     if arguments.large:
         train, test = photographs(16)
-        row = [
-            f"ours, {arguments.device or 'cpu'}",
-            *ours(train, test, 100, device=arguments.device),
+        runs = {"stand-in": STAND_IN, "default": {}}
+        rows = [
+            [name, *ours(train, test, 100, device=arguments.device, **options)]
+            for name, options in runs.items()
         ]
-        show("100 neurons, 16 × 16 patches", header, [row])
+        show("100 neurons, 16 × 16 patches", header, rows)
 
 
 def one_neuron():

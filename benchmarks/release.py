@@ -145,7 +145,12 @@ def population_cases():
     yield "ON–OFF pair", call(population.pair, 5, ["on", "off"])
     yield "pair with input noise", call(lambda: population.noisy_mixture(False) / np.log(2))
     x, options = partial(patches, 10, 100_000), population.RETINA
-    yield "36 on 10 × 10 patches", call(im.optimal_population, x, 36, steps=300, **options)
+    short = population.STAND_IN | {"steps": 300}
+    yield "36 on 10 × 10, stand-in", call(im.optimal_population, x, 36, **options | short)
+    # The first release maximised the stand-in here. The true information may take three times as long.
+    yield "36 on 10 × 10, default", call(im.optimal_population, x, 36, **options)
+    x = partial(patches, 16, 100_000)
+    yield "100 on 16 × 16, default", call(im.optimal_population, x, 100, **options)
 
 
 def efficiency_cases():
