@@ -35,6 +35,10 @@ def white(size):
     return im.stimuli.Gaussian(np.zeros(size), 1)
 
 
+def search(stimulus, count, problem):
+    return timed(lambda: im.optimal_population(stimulus, count, **problem))
+
+
 def described(problem):
     return ", ".join(f"{name} {value}" for name, value in problem.items())
 
@@ -52,7 +56,7 @@ def known_optima():
     cases += [(12, 12, {"noise": 1, "mean_rate": 7.5}), (32, 32, {"noise": 0.01, "max_rate": 1})]
     rows = []
     for inputs, count, problem in cases:
-        seconds, best = timed(lambda: im.optimal_population(white(inputs), count, **problem))  # noqa: B023
+        seconds, best = search(white(inputs), count, problem)
         optimum, found = count * im.capacity(**problem).bits, best.information
         name = f"{count} on {inputs}, {described(problem)}"
         rows.append([name, with_error(found), optimum, found.bits / optimum, seconds])
@@ -65,12 +69,9 @@ def binary_cells():
         silent, misses, times = np.exp(-top), [], []
         for count in range(2, 21):
             for off in (0, count // 3 or 1):
-                options = {"family": "binary", "polarity": [-1] * off + [1] * (count - off)}
-                seconds, best = timed(
-                    lambda: im.optimal_population(
-                        stats.norm(), count, max_rate=top, **POISSON | options
-                    )  # noqa: B023
-                )
+                polarity = [-1] * off + [1] * (count - off)
+                options = {"max_rate": top, "family": "binary", "polarity": polarity}
+                seconds, best = search(stats.norm(), count, POISSON | options)
                 optimum = np.log2(1 + count * (1 - silent) * silent ** (silent / (1 - silent)))
                 misses.append(abs(best.information.bits - optimum))
                 times.append(seconds)

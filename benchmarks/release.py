@@ -147,7 +147,7 @@ def population_cases():
     x, options = partial(patches, 10, 100_000), population.RETINA
     short = population.STAND_IN | {"steps": 300}
     yield "36 on 10 × 10, stand-in", call(im.optimal_population, x, 36, **options | short)
-    # The first release maximised the stand-in here. The true information may take three times as long.
+    # The first release maximised the stand-in here, so up to three times as long is allowed.
     yield "36 on 10 × 10, default", call(im.optimal_population, x, 36, **options)
     x = partial(patches, 16, 100_000)
     yield "100 on 16 × 16, default", call(im.optimal_population, x, 100, **options)

@@ -20,8 +20,9 @@ def best(noise, input_noise, **options):
     weights = found.encoder.matrix**2
     pixels = np.median(weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1))
     print(
-        f"noise {noise}, input noise {input_noise}, {options}: objective {found.objective:.1f}, "
-        f"information {found.information.lower:.1f} to {found.information.upper:.1f} bits, "
+        f"noise {noise}, input noise {input_noise}, {options}: {found.information.bits:.1f} ± "
+        f"{found.information.error:.1f} bits, "
+        f"bounds {found.information.lower:.1f} to {found.information.upper:.1f}, "
         f"median filter of {pixels:.0f} pixels"
     )
     return found

@@ -106,8 +106,7 @@ class ConditionalInformation:
         filters, upstream = _single(parts.filters * unit), _single(layer.upstream(parts) * unit)
         drive = clean = filters @ batch.T
         if upstream.size:
-            normal = rng.standard_normal((upstream.shape[1], len(batch)), np.float32)
-            drive = clean + upstream @ normal
+            drive = clean + upstream @ _felt_noise(fixed(upstream), len(batch), rng)
         thresholds, heights = self._steps(parts, unit, memory)
         edges = anp.expand_dims(_single(thresholds), 2)
         levels = (fixed(drive)[:, None] > fixed(edges)).sum(axis=1)
@@ -129,12 +128,29 @@ class ConditionalInformation:
         )
         shares = _blurred_shares(drive, edges, cavities)
         expected = anp.log(table @ cavities.shares(edges))
-        total = -((table @ shares) * expected).sum() - (entropies @ shares).sum()
+        outcomes, own_entropy = table @ shares, (entropies @ shares).sum(axis=2)
+        total = -(outcomes * expected).sum() - own_entropy.sum()
         total = total + _DRIVE_WEIGHT * cavities.surprise(fixed(drive))
         nats, given = _double(total) / len(batch), None
         if upstream.size:
-            lost, given = self._noise_information(clean, upstream, edges, table, entropies)
-            nats = nats - lost
+            variance = (upstream * upstream).sum(axis=1, keepdims=True) + _LEAST
+            sharpness = (variance + _NARROWEST_NOISE**2) ** -0.5
+            given = _shares_around(clean, edges, sharpness)
+            likelihood = table @ given
+            logs = anp.log(likelihood)
+            each = -(likelihood * logs).sum(axis=1) - (entropies @ given).reshape(clean.shape)
+            # The drawn noise gives the same on average. Where it is most of the drive, its scatter
+            # cancels that of the first term, which would otherwise drown the gradient.
+            drawn = -(outcomes * logs).sum(axis=(1, 2)) - own_entropy.reshape(-1)
+            lost = each.sum(axis=1)
+            lost = lost + fixed(variance)[:, 0] * (drawn - lost)
+            # Narrower noise matters only near a threshold, and so in proportion to its width.
+            deviation = anp.sqrt(variance)
+            real = deviation * sharpness
+            nats = nats - _double((lost * real.reshape(-1)).sum()) / len(batch)
+            if layer.space.noise.any() or problem.drive_correlation is not None:
+                some = columns(each, 0, _OVERLAP_SAMPLES) * real
+                nats = nats + self._overlap(_double(some), _double(upstream / deviation))
         if problem.noise.is_correlated:
             nats = nats + self._correlation_gain(excess, shares, given)
         return nats
@@ -163,25 +179,14 @@ class ConditionalInformation:
         means = (members @ anp.expand_dims(heights, 2)).reshape(len(cuts), count)
         return thresholds[np.arange(len(cuts))[:, None], cuts], means
 
-    def _noise_information(
-        self, clean: Traced, upstream: Traced, edges: Traced, table: Traced, entropies: Traced
-    ) -> tuple[Traced, Traced]:
-        """Return I[u; n | x], and the probability of each level given each stimulus."""
-        variance = (upstream * upstream).sum(axis=1, keepdims=True) + _LEAST
-        deviation, sharpness = anp.sqrt(variance), (variance + _NARROWEST_NOISE**2) ** -0.5
-        given = _shares_around(clean, edges, sharpness)
-        each = surprisal(table @ given).sum(axis=1) - (entropies @ given).reshape(clean.shape)
-        # Narrower noise matters only near a threshold, and so in proportion to its width.
-        each = _double(each * (deviation * sharpness))
-        nats = each.sum() / each.shape[1]
-        if self._layer.space.noise.any() or self._layer.problem.drive_correlation is not None:
-            # Neurons that share noise tell of the same thing. For that overlap, each is replaced by
-            # the linear neuron that tells as much, which has a closed form.
-            some, directions = columns(each, 0, _OVERLAP_SAMPLES), _double(upstream / deviation)
-            ratios = anp.expm1(2 * some) + _LEAST_RATIO
-            together = gaussian_nats(anp.expand_dims(directions, 0), ratios, self._device)
-            nats = nats + together - some.sum() / _OVERLAP_SAMPLES
-        return nats, given
+    def _overlap(self, each: Traced, directions: Traced) -> Traced:
+        """Return how much of what `each` neuron tells of its upstream noise is told by others too.
+
+        Each is replaced by the linear neuron that tells as much, and those have a closed form.
+        """
+        ratios = anp.expm1(2 * each) + _LEAST_RATIO
+        together = gaussian_nats(anp.expand_dims(directions, 0), ratios, self._device)
+        return each.sum() / each.shape[1] - together
 
     def _correlation_gain(self, excess: Traced, shares: Traced, given: Traced | None) -> Traced:
         """Return what correlations of the output noise would add, if the rates were Gaussian."""
@@ -223,6 +228,15 @@ def _unexplained_noise(problem: PopulationProblem) -> Noise:
     rates = np.minimum(problem.limits.room / 2, 2 * problem.fair_budget) ** 2
     unexplained = 1 / np.diag(np.linalg.inv(factor @ factor.T + np.diag(rates))) - rates
     return Gaussian(np.sqrt(np.maximum(unexplained, problem.output_split[0].variance(rates))))
+
+
+def _felt_noise(upstream: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw columns of standard normal noise, less the part that reaches no drive.
+
+    That part would change nothing but the scatter of the gradient.
+    """
+    directions = np.linalg.qr(upstream.T).Q
+    return directions @ rng.standard_normal((directions.shape[1], count), np.float32)
 
 
 def _drawn_outcomes(table: Array, levels: Array, rng: np.random.Generator) -> Array:

@@ -6,7 +6,7 @@ schedules and tolerances were tuned, and trade time against the last fraction of
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -186,11 +186,11 @@ class Adam:
     """Adam with a step that falls to zero. Each step's draws depend on its number alone.
 
     Attributes:
-        layer: Gives the step sizes and the allowed values of the first columns.
+        layer: Gives the allowed values of the first columns. Any others are the objective's own.
         objective: What is climbed.
         steps: Of the final climb.
         blurs: The first and the last, between which the blur falls geometrically.
-        extra_steps: For any further columns, which are the objective's own.
+        step_sizes: For each column.
         judge: Scores a layer's parameters, for an objective that has a gradient but no value.
     """
 
@@ -198,7 +198,7 @@ class Adam:
     objective: Sampled
     steps: int
     blurs: tuple[float, float]
-    extra_steps: Array = field(default_factory=lambda: np.empty(0))
+    step_sizes: Array
     judge: Callable[[Array], float] | None = None
 
     def length(self, final: bool) -> int:
@@ -213,7 +213,6 @@ class Adam:
 
     def climb(self, state: SearchState, final: bool) -> Iterator[SearchState]:
         length, (first, last), own = self.length(final), self.blurs, len(self.layer.step_sizes)
-        sizes = np.append(self.layer.step_sizes, self.extra_steps)
 
         allowed = _SETTLED_NATS * (len(state.parameters) + _SETTLED_ANYWAY)
 
@@ -222,7 +221,7 @@ class Adam:
             # The second term keeps still what the data hardly touch, such as a spline's far knots.
             size = np.sqrt(square + 1e-4 * square[:, :own].mean(axis=1, keepdims=True) + TINY)
             decay = np.cos(np.pi / 2 * step / (length + 1)) ** 2
-            return sizes * (decay * np.sqrt(1 - _SQUARE_DECAY**step)) * mean / size
+            return self.step_sizes * (decay * np.sqrt(1 - _SQUARE_DECAY**step)) * mean / size
 
         def moved(parameters: Array, change: Array, blur: float) -> Array:
             parameters = parameters + change

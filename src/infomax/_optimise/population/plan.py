@@ -31,6 +31,7 @@ _MOST_DRAWS, _MOST_POOLED = 400_000, 20_000_000  # Samples, and numbers in them:
 _FARTHEST = 100  # In deviations. A sample further out would swamp the gradient of its batch.
 # Local optima differ by several per cent in a population this small, and plain sums can rank them.
 _FEW_NEURONS, _FEW_BITS = 12, 12
+_LEAST_EMPHASIS = 0.1  # A weight on pure noise can still cancel what other neurons share of it.
 _PLANE_DRAWS = 512  # They resolve up to 9 bits.
 _QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
 
@@ -122,6 +123,9 @@ class Plan:
     def _batch(self, count: int, rng: np.random.Generator) -> Array:
         return self._pool[rng.integers(len(self._pool), size=count)]
 
+    def _first_filters(self, signs: Array, rng: np.random.Generator) -> Array:
+        return self.layer.filters.initial(signs, rng)
+
     def initial(self, seed: int, start: int) -> Array:
         """Return a start. The first ones share out the stimulus evenly, and the rest at random."""
         layer, polarity = self.layer, self.layer.problem.polarity
@@ -130,7 +134,7 @@ class Plan:
         on = _EVEN_STARTS[start] if even else rng.random()
         free = np.cumsum(polarity == 0) - 0.5 < on * (polarity == 0).sum() + 1e-9
         signs = np.where(polarity == 0, np.where(free, 1, -1), polarity)
-        filters = layer.filters.initial(signs, rng)
+        filters = self._first_filters(signs, rng)
 
         steps = layer.family.n_steps or 1
         if not even:
@@ -181,7 +185,7 @@ class QuadraturePlan(Plan):
         else:
             self.starts = 4 if count <= 16 else 1
             blur = min(0.01, 0.3 / count) if layer.family.n_steps else 0.01
-            self.optimiser = Adam(layer, self._drawn, steps or 600, (0.25, blur))
+            self.optimiser = Adam(layer, self._drawn, steps or 600, (0.25, blur), layer.step_sizes)
 
     def _drawn(
         self, parameters: Array, blur: float, rng: np.random.Generator, _: Array
@@ -201,7 +205,7 @@ class StandInPlan(Plan):
         count, self._surrogate = layer.problem.n_neurons, Surrogate(layer, device)
         self._size = int(np.clip(4096 // min(count, layer.space.rank), 128, 1024))
         self.starts = 1 if count > 12 else 3
-        self.optimiser = Adam(layer, self._stand_in, steps or 1500, (0.25, 0.015))
+        self.optimiser = Adam(layer, self._stand_in, steps or 1500, (0.25, 0.015), layer.step_sizes)
 
     def _stand_in(
         self, parameters: Array, _: float, rng: np.random.Generator, memory: Array
@@ -221,10 +225,22 @@ class ConditionalPlan(Plan):
         self._size = int(np.clip(4096 // count, 256, 1024))
         self._is_small = count <= _FEW_NEURONS and summed_capacities(layer.problem) <= _FEW_BITS
         self.starts = 4 if self._is_small else 1
-        length, extra = steps or (600 if self._is_small else 1000), self._information.cavity_steps
+        # A good filter has little weight where there is little signal. There, steps of the usual
+        # size would only add noise to it, until its gradient vanished.
+        self._emphasis = np.ones(layer.filters.size)
+        if isinstance(layer.filters, FreeFilters):
+            self._emphasis = np.sqrt(
+                layer.space.signal / layer.space.signal.max() + _LEAST_EMPHASIS**2
+            )
+        sizes = np.append(layer.step_sizes, self._information.cavity_steps)
+        sizes[: layer.filters.size] *= self._emphasis
+        length = steps or (600 if self._is_small else 1000)
         self.optimiser = Adam(
-            layer, self._conditional, length, (0.25, 0.003), extra, self._measured
+            layer, self._conditional, length, (0.25, 0.003), sizes, self._measured
         )
+
+    def _first_filters(self, signs: Array, rng: np.random.Generator) -> Array:
+        return self.layer.filters.project(super()._first_filters(signs, rng) * self._emphasis)
 
     def initial(self, seed: int, start: int) -> Array:
         extra = len(self._information.cavity_steps)
