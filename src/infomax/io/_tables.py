@@ -50,10 +50,11 @@ class _Text:
 
     def __init__(self, data: bytes) -> None:
         self.data, self.codes = data, np.frombuffer(data, np.uint8)
-        ends, returns = self._after("\n"), self._after("\r")
-        if len(lone := returns[self.codes.take(returns, mode="clip") != ord("\n")]):
-            ends = np.union1d(ends, lone)
-        self.starts = np.concatenate([[0], ends[: np.searchsorted(ends, len(data))], [len(data)]])
+        self.starts, returns = self._after("\n", [0]), self._after("\r")
+        lone = returns[self.codes.take(returns, mode="clip") != ord("\n")]
+        if len(lone) or self.starts[-1] < len(data):
+            ends = np.union1d(lone, [len(data)] if self.starts[-1] < len(data) else lone)
+            self.starts = np.insert(self.starts, np.searchsorted(self.starts, ends), ends)
         if len(quotes := self._after('"')):
             quotes = np.searchsorted(quotes, self.starts, "right")
             odd, inner = np.flatnonzero(np.diff(quotes) % 2).tolist(), list[int]()
@@ -64,13 +65,13 @@ class _Text:
                     inner += range(first + 1, last + 1)
             self.starts = np.delete(self.starts, inner)
 
-    def _after(self, character: str) -> Array:
-        """Return the place after each occurrence."""
+    def _after(self, character: str, first: Sequence[int] = ()) -> Array:
+        """Return the places `first`, and the place after each occurrence."""
         blocks = range(0, len(self.data) * (character.encode() in self.data), _BLOCK)
         found = (
             np.flatnonzero(self.codes[n : n + _BLOCK] == ord(character)) + (n + 1) for n in blocks
         )
-        return np.concatenate([np.empty(0, int), *found])
+        return np.concatenate([np.array(first, int), *found])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -134,8 +135,9 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
         odd[rows] = frame.pop(str(width)).notna()
         for name in frame.columns[[dtype.kind not in "iuf" for dtype in frame.dtypes]]:
             frame[name] = frame[name].map(lambda cell: to_number(str(cell).strip(), layout.decimal))
-        values[rows, wanted] = numbers = frame.to_numpy(float)
-        odd[rows] |= ~np.isfinite(numbers).all(axis=1)
+        for number, (_, column) in zip(wanted, frame.items(), strict=True):
+            values[rows, number] = column.to_numpy(float)
+            odd[rows] |= ~np.isfinite(values[rows, number])
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         list(pool.map(parse, range(0, count, length)))
