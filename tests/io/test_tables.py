@@ -265,7 +265,7 @@ def test_values_that_were_changed_in_place_are_written(read, tmp_path):
 
 def test_a_spreadsheet_keeps_its_other_cells_and_sheets(tmp_path):
     book = openpyxl.Workbook()
-    sheet = book.create_sheet("run")
+    book.active["A1"], sheet = "Exported in 2024", book.create_sheet("run")
     for row in [["Session 2"], [], [None, "who", *NAMES], *([None, "a", *x] for x in X.tolist())]:
         sheet.append(row)
     sheet["C4"].number_format, book.create_sheet("sums")["A1"] = "0.0", "=SUM(run!C:C)"

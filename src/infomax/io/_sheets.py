@@ -35,7 +35,7 @@ def patch_member(out: Path, original: Path, name: str, edit: Callable[[bytes], b
 
 
 def read_sheet(path: Path, name: str | None, decimal: str) -> tuple[list[str], list[list[Any]]]:
-    """Return the sheets' names, and the cells of the first of them: `name`, or one with cells."""
+    """Return the sheets' names, and the cells of the first of them: `name`, or the largest."""
     import pandas as pd
 
     if zipfile.is_zipfile(path):
@@ -44,10 +44,12 @@ def read_sheet(path: Path, name: str | None, decimal: str) -> tuple[list[str], l
         names = list(map(str, book.sheet_names))
         if name is not None and name not in names:
             raise InputError(f"{path.name} has no sheet {name!r}; it has {', '.join(names)}.")
-        for found in [name] if name else names:
-            cells = pd.read_excel(book, found, header=None, dtype=object, na_filter=False)
-            if rows := cells.to_numpy().tolist():
-                break
+        sheets = pd.read_excel(
+            book, [name] if name else names, header=None, dtype=object, na_filter=False
+        )
+    # A cover or a summary holds fewer cells than the data.
+    found = max(sheets, key=lambda sheet: sheets[sheet].size)
+    rows = sheets[found].to_numpy().tolist()
     rows = [[repr(c).replace(".", decimal) if type(c) is float else c for c in row] for row in rows]
     return sorted(names, key=found.__ne__), rows
 
