@@ -115,6 +115,7 @@ def test_a_discrete_stimulus_in_sorted_blocks():
     result = im.efficiency(x, encoder.respond(x, 0))
     truth = true_ratio(encoder, stats.randint(0, 8), max_rate=9)
     assert result.ratio == pytest.approx(truth, abs=0.04)
+    assert result.interval[0] < truth < result.interval[1] < result.interval[0] + 0.1
     assert result.mean_response == pytest.approx(encoder.rate(np.arange(8)), abs=0.4)
     assert result.bin_shares == pytest.approx(np.full(8, 1 / 8))
 

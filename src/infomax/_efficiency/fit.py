@@ -45,6 +45,14 @@ class Recording:
         """All of the trials, which neurons share."""
         return Inputs(self.x, self.shape, np.arange(len(self.x)))
 
+    @cached_property
+    def is_sorted(self) -> bool:
+        """Whether the trials were put in order of one input, which is then no slow stimulus."""
+        if self.shape != (1,) or self.block:
+            return False
+        steps = np.diff(np.asarray(self.x, dtype=float).ravel())
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
 
 @dataclass(frozen=True)
 class FittedNeuron:
@@ -172,7 +180,9 @@ def screened_fit(
     def fitted_without(left_out: Array) -> FittedNeuron:
         rows = np.flatnonzero(~left_out)
         check_responses(np.where(left_out, responses[rows[0]], responses), noise)
-        inputs = Inputs(recording.x, recording.shape, rows) if left_out.any() else recording.inputs
+        rows = rng.permutation(rows) if recording.is_sorted else rows
+        is_whole = not (left_out.any() or recording.is_sorted)
+        inputs = recording.inputs if is_whole else Inputs(recording.x, recording.shape, rows)
         search = ModelSearch(
             inputs, recording.periods, recording.n_filters, recording.monotone, bar
         )

@@ -84,7 +84,7 @@ class Inputs:
         return sums / len(self._rows)
 
     def _read(self, rows: Array) -> Array:
-        unbroken = rows[-1] - rows[0] == len(rows) - 1
+        unbroken = (np.diff(rows) == 1).all()
         block = np.asarray(self._x[rows[0] : rows[-1] + 1] if unbroken else self._x[rows])
         kind = np.result_type(block.dtype, self._type)
         block = np.subtract(block.reshape(len(rows), -1), self._origin.astype(kind), dtype=kind)
