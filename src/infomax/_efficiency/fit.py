@@ -223,7 +223,7 @@ def _fit(search: ModelSearch, noises: NoiseSearch) -> FittedNeuron:
     if weighted := _weighted(trials, best, noise):
         refit = search.reweighted(best, weighted)
         single, best = refit if single is best else single, refit
-        noise = noises.best(best.shape.held_out, best.shape.fitted)
+        noise = noises.best(best.shape.held_out, best.shape.fitted, misfits=bool(noise.held_out))
     return FittedNeuron(search, single, best, noise, reading, max(passed_over, 0) / len(folds.run))
 
 

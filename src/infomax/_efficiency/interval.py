@@ -105,13 +105,14 @@ class Evidence:
         """Score held-out and fitted `rates`. The model of the mean may have `missed` some nats."""
         held_out, fitted = rates
         count, responses = len(fitted), _Responses(fit.responses)
-        seen = responses.scores(fit.noise, fitted)
+        seen = responses.scores(fit.noise, fitted, _pooled(fit.noise, fitted))
+        pooled = _pooled(fit.noise, held_out)
         if fit.held_out:
             unseen = np.empty(count)
             for noise, rows in zip(fit.held_out, folds.members, strict=True):
-                unseen[rows] = responses.scores(noise, held_out, rows)
+                unseen[rows] = responses.scores(noise, held_out, pooled, rows)
         else:
-            unseen = responses.scores(fit.noise, held_out)
+            unseen = responses.scores(fit.noise, held_out, pooled)
         # The marginal rests on the recording's own stimuli, which hides this much of the score.
         unsampled = float(np.mean(np.expm1(seen)).clip(0)) / count
         # A slow stimulus hides more, by an amount that varies as χ² does.
@@ -126,20 +127,24 @@ class Evidence:
         return cls(bounds, unseen / LN2, unsampled > _SATURATED, block)
 
 
+def _pooled(noise: Noise, rates: Array) -> tuple[Array, Array]:
+    """Return the means of groups of close rates, and the share of the trials in each."""
+    places = np.rint(noise.stabilise(rates) / _GROUP)
+    if np.ptp(places) > len(rates):
+        places = np.unique(places, return_inverse=True)[1]
+    places = (places - places.min()).astype(int)
+    sizes, sums = np.bincount(places), np.bincount(places, rates)
+    return noise.clip_rates(sums[sizes > 0] / sizes[sizes > 0]), sizes[sizes > 0] / len(rates)
+
+
 class _Responses:
     def __init__(self, responses: Array) -> None:
         self.responses = responses
         self.values, self.which = np.unique(responses, return_inverse=True)
 
-    def _log_marginal(self, noise: Noise, rates: Array) -> Array:
-        """Return log p(value) for a neuron whose rate is drawn from `rates`."""
-        places = np.rint(noise.stabilise(rates) / _GROUP)
-        if np.ptp(places) > len(rates):
-            places = np.unique(places, return_inverse=True)[1]
-        places = (places - places.min()).astype(int)
-        sizes = np.bincount(places)
-        levels = noise.clip_rates(np.bincount(places, rates)[sizes > 0] / sizes[sizes > 0])
-        values, shares = self.values, sizes[sizes > 0] / len(rates)
+    def _log_marginal(self, noise: Noise, pooled: tuple[Array, Array]) -> Array:
+        """Return log p(value) for a neuron whose rate is drawn from the `pooled` ones."""
+        values, (levels, shares) = self.values, pooled
         if len(values) > _MOST_EXACT and not noise.is_discrete:
             step = _INTERPOLATED * np.sqrt(noise.variance(levels).min()) + TINY
             values = values[np.append(np.diff(values[:-1] // step, prepend=-np.inf) > 0, True)]
@@ -155,13 +160,19 @@ class _Responses:
             total[rows] = np.vecdot(likelihoods, shares[near])
         return np.interp(self.values, values, np.log(total + TINY))
 
-    def scores(self, noise: Noise, rates: Array, rows: Array | slice = slice(None)) -> Array:
+    def scores(
+        self,
+        noise: Noise,
+        rates: Array,
+        pooled: tuple[Array, Array],
+        rows: Array | slice = slice(None),
+    ) -> Array:
         """Return log p(n | x) − log p(n) for each trial.
 
         On new trials its mean is at most the true information, whatever the model. A sliver of
         p(n) is mixed into p(n | x), so one trial on the wrong side of a step costs little.
         """
-        marginal, sliver = self._log_marginal(noise, rates)[self.which[rows]], 1 / len(rates)
+        marginal, sliver = self._log_marginal(noise, pooled)[self.which[rows]], 1 / len(rates)
         ratio = noise.log_likelihood(self.responses[rows], rates[rows]) - marginal
         return np.log(np.exp(ratio.clip(-50, np.log(len(rates)))) * (1 - sliver) + sliver)
 

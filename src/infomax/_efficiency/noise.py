@@ -145,8 +145,11 @@ class NoiseSearch:
     folds: Folds
     rng: np.random.Generator
 
-    def best(self, held_out: Array, fitted: Array) -> NoiseFit:
-        """Return the noise around means of the reading's values, as fitted and as held out."""
+    def best(self, held_out: Array, fitted: Array, misfits: bool = False) -> NoiseFit:
+        """Return the noise around means of the reading's values, as fitted and as held out.
+
+        `misfits` says that the formulas are already known not to describe the responses.
+        """
         reading, asked = self.reading, self.asked
         # Residuals are too small around the one and too large around the other, by about as much.
         means = (held_out + fitted) / 2
@@ -160,7 +163,7 @@ class NoiseSearch:
             scores[other.noise.name] = max(scores.get(other.noise.name, -np.inf), float(own.mean()))
             if self.folds.favour(own - logs):
                 best, logs = other, own
-        if asked == "tabulated" or (asked is None and self._misfits(best, means)):
+        if asked == "tabulated" or (asked is None and (misfits or self._misfits(best, means))):
             table, own = self._table(best, means)
             scores["tabulated"] = float(own.mean())
             if asked or self.folds.favour(own - logs):

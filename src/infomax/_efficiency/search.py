@@ -98,11 +98,10 @@ class ModelSearch:
             chosen = self._better(one_way, model)
             self.rivals += [model] if self.monotone else []
             model = one_way if self.monotone else chosen
-        if curve.grid.level or curve.may_miss_detail:
-            is_monotone = model.shape is not curve
-            steps = Steps.of(model.drives[:, 0], curve.trials, model.dispersion, is_monotone)
-            if steps.curve.thresholds.size:
-                model = self._better(model, replace(model, shape=steps))
+        assert isinstance(model.shape, SplineFit)
+        wants_detail = curve.grid.level or curve.may_miss_detail
+        if wants_detail and (steps := Steps.of(model.drives[:, 0], model.shape, model.dispersion)):
+            return self._better(model, replace(model, shape=steps))
         return model
 
     def best(self, single: Cascade) -> Cascade:

@@ -13,7 +13,8 @@ import numpy as np
 from .._core.checks import Array
 from .._core.numerics import TINY
 from ..tuning import Staircase
-from .trials import FITS, FoldedTrials
+from .splines import SplineFit
+from .trials import FOLDS, FoldedTrials
 
 _MOST_STEPS = 40  # A curve that needs more is left to the spline.
 _SHORTEST = 3  # Trials in a run, so that one odd response makes no step.
@@ -30,29 +31,21 @@ class Steps:
     trials: FoldedTrials
 
     @classmethod
-    def of(cls, drives: Array, trials: FoldedTrials, dispersion: float, monotone: bool) -> Self:
-        """Fit to `drives` of fits × trials. A step must gain log(trials) in log-likelihood."""
-        from scipy.optimize import isotonic_regression
-
-        held_out, orders = np.empty(drives.shape[1]), np.argsort(drives)
-        for fit in range(FITS):
-            drive, order = drives[fit % len(drives)], orders[fit % len(drives)]
-            order = order[trials.folds.fold[order] != fit]
-            search = _StepSearch(drive[order], trials, order, dispersion * np.log(len(order)))
-            bounds = search.prune(search.settle(search.prune(search.settle(search.split()))))
-            sizes = np.diff(search.sizes[bounds])
-            # Half a trial at the overall mean keeps a level without spikes above 0.
-            levels = search.level(bounds[:-1], bounds[1:])
-            levels += (trials.mean - levels) * trials.link.has_floor / (2 * np.diff(bounds))
-            if monotone:
-                rises = bool(levels[-1] > levels[0])
-                levels = isotonic_regression(levels, weights=sizes, increasing=rises).x
-            below, above = drive[order[bounds[1:-1] - 1]], drive[order[bounds[1:-1]]]
-            curve = Staircase(np.maximum((below + above) / 2, np.nextafter(below, np.inf)), levels)
-            unseen = trials.folds.fold == fit
-            held_out[unseen] = curve(drive[unseen])
-        errors = np.sqrt(dispersion * trials.link.variance(levels) / sizes)
-        return cls(curve, errors, held_out, curve(drive), trials)
+    def of(cls, drives: Array, rival: SplineFit, dispersion: float) -> Self | None:
+        """Fit to `drives` of fits × trials, unless even the fitted trials prefer the `rival`."""
+        trials, options = rival.trials, (dispersion, rival.is_monotone)
+        curve, sizes = _staircase(drives[-1], np.argsort(drives[-1]), trials, *options)
+        fitted, held_out = curve(drives[-1]), np.empty(drives.shape[1])
+        gain = np.sum(trials.scores(fitted) - trials.scores(rival.fitted))
+        if gain < 0 or not curve.thresholds.size:
+            return None
+        orders = np.argsort(drives[:FOLDS])
+        for fold, rows in enumerate(trials.folds.members):
+            drive, order = drives[fold % len(drives)], orders[fold % len(drives)]
+            order = order[trials.folds.fold[order] != fold]
+            held_out[rows] = _staircase(drive, order, trials, *options)[0](drive[rows])
+        errors = np.sqrt(dispersion * trials.link.variance(curve.levels) / sizes)
+        return cls(curve, errors, held_out, fitted, trials)
 
     @property
     def levels(self) -> tuple[Array, Array]:
@@ -64,6 +57,27 @@ class Steps:
         return [np.c_[np.nextafter(steps, -np.inf), steps].ravel()], self.curve.levels.repeat(2)[
             1:-1
         ]
+
+
+def _staircase(
+    drive: Array, order: Array, trials: FoldedTrials, dispersion: float, monotone: bool
+) -> tuple[Staircase, Array]:
+    """Return the curve of the trials in `order`, and the weight of those on each level.
+
+    A step must gain log(trials) in log-likelihood.
+    """
+    from scipy.optimize import isotonic_regression
+
+    search = _StepSearch(drive[order], trials, order, dispersion * np.log(len(order)))
+    bounds = search.prune(search.settle(search.prune(search.settle(search.split()))))
+    sizes, levels = np.diff(search.sizes[bounds]), search.level(bounds[:-1], bounds[1:])
+    # Half a trial at the overall mean keeps a level without spikes above 0.
+    levels += (trials.mean - levels) * trials.link.has_floor / (2 * np.diff(bounds))
+    if monotone:
+        rises = bool(levels[-1] > levels[0])
+        levels = isotonic_regression(levels, weights=sizes, increasing=rises).x
+    below, above = drive[order[bounds[1:-1] - 1]], drive[order[bounds[1:-1]]]
+    return Staircase(np.maximum((below + above) / 2, np.nextafter(below, np.inf)), levels), sizes
 
 
 class _StepSearch:

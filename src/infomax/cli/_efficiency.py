@@ -103,7 +103,8 @@ def efficiency(
       infomax efficiency session.nwb --variable heading --period 6.2832 --width 0.05 --out cells
     """
     output = _output.Output(None, force, json, ())
-    output.folder = out and _output.ResultFolder.claimed(out, ["efficiency.png", _TABLE], force)
+    if out:
+        output.folder = _output.ResultFolder.claimed(out, ["efficiency.png", _TABLE], force)
     is_nwb = _is_nwb(file)
     if is_nwb and not (spikes or response):
         spikes = [file]
