@@ -102,9 +102,7 @@ def efficiency(
       infomax efficiency movie.mat --variable stim --response counts --history 11 --out lgn
       infomax efficiency session.nwb --variable heading --period 6.2832 --width 0.05 --out cells
     """
-    output = _output.Output(None, force, json, ())
-    if out:
-        output.folder = _output.ResultFolder.claimed(out, ["efficiency.png", _TABLE], force)
+    folder = _output.ResultFolder.claimed(out, ["efficiency.png", _TABLE], force) if out else None
     is_nwb = _is_nwb(file)
     if is_nwb and not (spikes or response):
         spikes = [file]
@@ -171,9 +169,13 @@ def efficiency(
         _output.tell("Without --history, a response that lags behind the stimulus is missed.")
     title = f"Efficiency of {(spikes[0] if spikes and len(spikes) == 1 else file).name}"
     if isinstance(result, im.Efficiency):
+        output = _output.Output(None, force, json, ())
+        output.folder = folder
         output.deliver(result, title, lambda: {"efficiency": _picture(result)})
     else:
-        _deliver_cells(result, title, output)
+        _output.show(result, json)
+        if folder:
+            _write_cells(result, title, folder)
 
 
 def _is_nwb(path: Path) -> bool:
@@ -301,11 +303,8 @@ def _picture(result: "im.Efficiency") -> "Figure":
     return figure
 
 
-def _deliver_cells(results: "im.Efficiencies", title: str, output: _output.Output) -> None:
-    """Print the table, and write it with a report that has a section for each cell."""
-    _output.show(results, output.json)
-    if not (folder := output.folder):
-        return
+def _write_cells(results: "im.Efficiencies", title: str, folder: _output.ResultFolder) -> None:
+    """Write the results, their table, and a report that has a section for each cell."""
     with folder.staged() as work:
         im.save(results, work / _output.RESULT)
         im.io.write_table(work / _TABLE, results.table)
