@@ -223,8 +223,9 @@ def compare(
     error, multiple = sampling_error(scores, evidence.block)
     variance = sum(share * change(limits, noise) ** 2 for share, noise in fit.variants)
     noisy = np.sqrt(variance) * (stdtrit(FOLDS - 1, 0.975) if fit.held_out else Z95)
-    less, more = (np.hypot(change(moved), noisy) for moved in margins)
-    more = np.hypot(more, np.log1p(fit.hidden / capacity.nats))
+    less = np.hypot(change(margins[0]), noisy)
+    # Smoothing draws both the limits and a table's outermost rows inwards, so these doubts add.
+    more = np.hypot(abs(change(margins[1])) + noisy, np.log1p(fit.hidden / capacity.nats))
     low = bits - np.hypot(
         error * multiple, bits * (1 - np.exp(-more) * capacity.bits / capacity.upper)
     )
