@@ -93,15 +93,15 @@ def test_the_scratch_of_a_killed_run_goes_but_not_that_of_a_live_one():
 def test_no_file_is_open_when_it_moves(monkeypatch, suffix):
     import psutil
 
-    from infomax.io import _staging
+    from infomax._core import files
 
-    def checked(work, *arguments, move=_staging._move):
+    def checked(work, *arguments, move=files._move):
         process = psutil.Process()
         held = [*process.open_files(), *getattr(process, "memory_maps", list)()]
         assert not [each for each in held if str(work.resolve()) in each.path]
         move(work, *arguments)
 
-    monkeypatch.setattr(_staging, "_move", checked)
+    monkeypatch.setattr(files, "_move", checked)
     im.io.write(f"a{suffix}", X, sfreq=100)
     im.io.write(f"b{suffix}", 2 * X, like=im.io.read(f"a{suffix}"), annotations=[(1, 2, "a")])
     assert im.io.read(f"b{suffix}").values == pytest.approx(2 * X, abs=1e-3)

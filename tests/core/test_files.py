@@ -1,10 +1,12 @@
 """Files that survive a crash."""
 
+import os
+
 import numpy as np
 import pytest
 
 from infomax import InputError
-from infomax._core.files import Checkpoint, atomic
+from infomax._core.files import Checkpoint, replacing
 
 PROBLEM = {"method": "newton", "data": np.arange(3.0)}
 
@@ -71,10 +73,30 @@ def test_a_bad_path_or_a_damaged_file_is_named(tmp_path):
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     def write(text):
-        with atomic(tmp_path / "notes") as scratch, scratch.open("w") as file:
+        with replacing(tmp_path / "notes") as scratch, scratch.open("w") as file:
             file.writelines(text)
 
     write("old")
     with pytest.raises(KeyboardInterrupt):
         write(map(str, interrupted()))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has other permissions and links")
+def test_a_checkpoint_keeps_its_link_and_permissions_and_clears_what_a_kill_left(tmp_path):
+    path, link = tmp_path / "run.npz", tmp_path / "link.npz"
+    run(path, [1])
+    path.chmod(0o600)
+    link.symlink_to(path)
+    (tmp_path / ".infomax-killed" / "work").mkdir(parents=True)
+    run(link, [1])
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert run(path, []) == {"step": 2}
+    assert set(tmp_path.iterdir()) == {path, link}
+
+
+def test_a_checkpoint_that_would_fill_the_memory_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr("infomax._core.files._MOST_UNPACKED", 10**5)
+    np.savez_compressed(tmp_path / "run.npz", step=np.zeros(10**5))
+    with pytest.raises(InputError, match="would unpack"):
+        Checkpoint(tmp_path / "run.npz", "count")

@@ -134,7 +134,7 @@ def test_a_complex_matrix_of_matlab_is_refused(tmp_path):
 
 
 def test_an_archive_that_would_fill_the_memory_is_not_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("infomax.io._sheets._MOST_UNPACKED", 10**4)
+    monkeypatch.setattr("infomax._core.files._MOST_UNPACKED", 10**4)
     np.savez_compressed(tmp_path / "x.npz", x=X)
     np.savez_compressed(tmp_path / "zeros.npz", x=np.zeros((10**5, 2)))
     assert im.io.read(tmp_path / "x.npz").values.shape == X.shape

@@ -1,11 +1,14 @@
-"""Files that survive a crash: any file replaced whole, and the checkpoint of a long run."""
+"""Files that survive a crash: several replaced at once or not at all, and the checkpoint of a long run."""
 
 import os
+import shutil
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,21 +19,68 @@ from .errors import InputError
 
 _WORK_PER_WRITE = 20  # So that writing checkpoints takes at most 5% of a run.
 _LEAST_SECONDS_APART = 1.0  # Spares the disk where writes are quick; no one minds losing so little.
+_MOST_UNPACKED, _MOST_PACKING = 10**9, 100  # Recordings pack about twofold, and zeros 1,000-fold.
 
 
 @contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path with the same name, and move it into place if the block succeeds.
+def staged(folder: str | os.PathLike[str], outdated: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, whose files all move into `folder` if the block succeeds.
 
-    Companions that a writer puts beside it, such as BrainVision's markers, are moved too.
+    A file that is replaced keeps its permissions, and a link is followed. The `outdated` files
+    are deleted first, so that not even a crash leaves them beside the new ones.
     """
-    target = Path(path)
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".infomax-") as scratch:
-        yield Path(scratch) / target.name
-        for written in Path(scratch).iterdir():
-            written.replace(target.parent / written.name)
+    from filelock import FileLock
+
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"Cannot write into {folder}: that folder does not exist.")
+    # A lock dies with its process, so work that no one holds was left by a run that was killed.
+    for work in folder.glob(".infomax-*/work"):
+        with suppress(OSError), FileLock(work.with_name("lock"), blocking=False):
+            shutil.rmtree(work.parent)
+    with (
+        tempfile.TemporaryDirectory(dir=folder, prefix=".infomax-") as scratch,
+        FileLock(Path(scratch, "lock")),
+    ):
+        (work := Path(scratch, "work")).mkdir()
+        yield work
+        with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread.
+            pool.submit(_move, work, folder, outdated).result()
+
+
+def _move(work: Path, folder: Path, outdated: Iterable[Path]) -> None:
+    moves = {new: folder / new.name for new in sorted(work.iterdir())}
+    for new, old in moves.items():
+        if old.exists():
+            shutil.copymode(old, new)
+    for old in outdated:
+        (old.resolve() if old in moves.values() else old).unlink(missing_ok=True)
+    for new, old in moves.items():
+        if new.is_dir() and old.is_dir():  # A Zarr store.
+            shutil.rmtree(old.resolve())
+        if old.is_symlink():  # It may lead to another disk.
+            with replacing(old.resolve()) as beside:
+                shutil.move(new, beside)
+        else:
+            new.replace(old)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield the scratch path of one file that is `staged`."""
+    with staged(Path(path).parent) as work:
+        yield work / Path(path).name
+
+
+def check_unpacked(path: Path) -> None:
+    """Refuse a small zip archive, such as .npz or .xlsx, that would fill the memory."""
+    with zipfile.ZipFile(path) as archive:
+        size, packed = sum(member.file_size for member in archive.filelist), path.stat().st_size
+    if size > max(_MOST_UNPACKED, _MOST_PACKING * packed):
+        raise InputError(
+            f"{path.name} would unpack from {packed / 1e6:.1f} MB to {size / 1e9:.1f} GB, which is "
+            "past the limit; if it is genuine, save it without compression."
+        )
 
 
 class Checkpoint:
@@ -52,9 +102,12 @@ class Checkpoint:
 
     def _read(self) -> dict[str, Array]:
         try:
+            check_unpacked(self._path)
             with self._path.open("rb") as file:
                 return dict(np.lib.npyio.NpzFile(file))
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        except InputError:
+            raise
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise self._foreign() from error
 
     def _foreign(self) -> InputError:
@@ -97,7 +150,7 @@ class Checkpoint:
 
     def _write(self) -> None:
         began = time.monotonic()
-        with atomic(self._path) as scratch, scratch.open("wb") as file:
+        with replacing(self._path) as scratch, scratch.open("wb") as file:
             np.savez(file, **self._fingerprint, **self._state)
         self._due = began + max(_WORK_PER_WRITE * (time.monotonic() - began), _LEAST_SECONDS_APART)
 

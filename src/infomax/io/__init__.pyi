@@ -4,12 +4,12 @@ from ._api import read_matching as read_matching
 from ._api import read_stimulus as read_stimulus
 from ._api import to_mne as to_mne
 from ._api import write as write
-from ._cleaning import Prepared as Prepared
-from ._cleaning import Suggestion as Suggestion
-from ._cleaning import clean as clean
-from ._cleaning import positions as positions
-from ._cleaning import prepare as prepare
-from ._cleaning import suggest as suggest
+from ._borrowed import Prepared as Prepared
+from ._borrowed import Suggestion as Suggestion
+from ._borrowed import clean as clean
+from ._borrowed import positions as positions
+from ._borrowed import prepare as prepare
+from ._borrowed import suggest as suggest
 from ._data import Data as Data
 from ._data import Rows as Rows
 from ._eeglab import read_eeglab as read_eeglab
@@ -22,5 +22,5 @@ from ._report import write_picture as write_picture
 from ._report import write_report as write_report
 from ._saved import load as load
 from ._saved import save as save
-from ._staging import staged as staged
+from ._borrowed import staged as staged
 from ._tables import write_table as write_table

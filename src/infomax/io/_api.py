@@ -17,7 +17,7 @@ from ._columns import listed, may_be_time, pick, plain_name, reasons, stimulus_c
 from ._data import Annotation, Change, Data, Rows, Source, suffix_of
 from ._media import open_audio, open_image, write_audio
 from ._sheets import SPREADSHEETS
-from ._staging import replacing
+from .._core.files import replacing
 from ._tables import NotATableError, open_table, write_table
 
 _KINDS = {

@@ -15,7 +15,8 @@ from .._core.checks import Array
 from .._core.errors import InputError, require
 from ._data import Change, Column, Rows, Source, check_upright
 from ._matlab import is_hdf5, patch_hdf5, patch_mat
-from ._sheets import check_unpacked, patch_member
+from .._core.files import check_unpacked
+from ._sheets import patch_member
 
 
 def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

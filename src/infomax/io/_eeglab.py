@@ -9,7 +9,7 @@ import numpy as np
 from .._core import checks
 from .._core.errors import InputError
 from .._ica import Unmixing
-from ._staging import replacing
+from .._core.files import replacing
 
 _MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0}
 _MATRICES = ("icaweights", "icasphere", "icawinv")

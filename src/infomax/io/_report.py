@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from ._staging import replacing
+from .._core.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

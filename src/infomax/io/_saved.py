@@ -25,8 +25,8 @@ from .._core.errors import InputError
 from .._core.results import Frozen
 from ..noise import MODELS
 from ..tuning import FAMILIES, Clipped
-from ._sheets import check_unpacked
-from ._staging import replacing
+from .._core.files import check_unpacked
+from .._core.files import replacing
 
 VERSION = 1
 _REGISTRIES: dict[str, Mapping[str, type]] = {

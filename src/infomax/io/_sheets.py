@@ -9,21 +9,10 @@ from typing import Any
 
 from .._core.checks import Array
 from .._core.errors import InputError
+from .._core.files import check_unpacked
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_MOST_UNPACKED, _MOST_PACKING = 10**9, 100  # Recordings pack about twofold, and zeros 1,000-fold.
 _CELL = re.compile(rb'<(\w+:|)c\b(?=[^>]*\br="([A-Z]+)(\d+)")([^>]*)(?<!/)>(.*?)</\1c>', re.S)
-
-
-def check_unpacked(path: Path) -> None:
-    """Refuse a small zip archive, such as .npz or .xlsx, that would fill the memory."""
-    with zipfile.ZipFile(path) as archive:
-        size, packed = sum(member.file_size for member in archive.filelist), path.stat().st_size
-    if size > max(_MOST_UNPACKED, _MOST_PACKING * packed):
-        raise InputError(
-            f"{path.name} would unpack from {packed / 1e6:.1f} MB to {size / 1e9:.1f} GB, which is "
-            "past the limit; if it is genuine, save it without compression."
-        )
 
 
 def patch_member(out: Path, original: Path, name: str, edit: Callable[[bytes], bytes]) -> None:

@@ -26,7 +26,7 @@ from ._columns import listed
 from ._data import Change, Column, Source, check_upright, spans, unique
 from ._layout import MISSING, Layout, content, filled, find_layout, is_number, split, to_number
 from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
-from ._staging import replacing
+from .._core.files import replacing
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 # A layout is judged by about this many bytes from all along the table. More would find rarer forms,
