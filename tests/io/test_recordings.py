@@ -422,6 +422,57 @@ def test_an_event_at_the_very_end_stays(tmp_path, suffix):
     assert opened(tmp_path / f"y{suffix}")[2] == {(len(X), 0, "end, at last")}
 
 
+@pytest.mark.parametrize("suffix", [".fif", ".set"])
+def test_a_counter_is_neither_fitted_nor_written_as_eeg(tmp_path, suffix):
+    count, scale = np.arange(len(X)) % 128.0, {"physical_range": (-300, 300)}
+    more = [((count, 100), {"label": "COUNTER", "physical_dimension": "uV", **scale})]
+    more += [((0 * count, 100), {"label": "Pz", "physical_dimension": "uV", **scale})]
+    data = im.io.read(save_edf(tmp_path / "x.edf", more=more))
+    assert data.skipped == {"COUNTER": "index", "Pz": "constant"}
+    im.io.write(tmp_path / f"y{suffix}", -data.values, like=data)
+    new = mne.io.read_raw(tmp_path / f"y{suffix}")
+    assert new.get_channel_types()[3:] == ["misc", "eeg"]
+    np.testing.assert_allclose(new.get_data()[3] * 1e6, count, atol=0.01)
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".vhdr"])
+def test_a_type_that_is_left_behind_is_named(tmp_path, suffix):
+    info = mne.create_info(NAMES, 100, ["eog", "eeg", "eeg"])
+    mne.io.RawArray(X.T / 1e6, info).save(tmp_path / "x_raw.fif")
+    data = im.io.read(tmp_path / "x_raw.fif")
+    with pytest.warns(im.DataWarning, match=r"the types of Fp1 \(eog\)"):
+        im.io.write(tmp_path / f"y{suffix}", data.values, like=data)
+
+
+@pytest.mark.parametrize("epoched", [False, True])
+@pytest.mark.parametrize("suffix", [".fif", ".edf"])
+def test_the_format_that_is_advised_for_foreign_names_works(tmp_path, suffix, epoched):
+    raw = mne.io.RawArray(X.T / 1e6, mne.create_info(["Stirn ä", "Cz", "Oz"], 100, "eeg"))
+    inst = mne.make_fixed_length_epochs(raw, 5, preload=True) if epoched else raw
+    inst.export(tmp_path / "x.set")
+    data = im.io.read(tmp_path / "x.set")
+    advice, out = ("the recording's own", "y.set") if epoched else (r"\.vhdr", "y.vhdr")
+    with pytest.raises(im.InputError, match=f"write {advice}"):
+        im.io.write(tmp_path / f"y{suffix}", X, like=data)
+    im.io.write(tmp_path / out, X, like=data)
+    new = (mne.read_epochs_eeglab if epoched else mne.io.read_raw)(tmp_path / out)
+    assert new.ch_names == raw.ch_names
+
+
+def test_an_event_that_fif_cannot_spell_is_refused_for_a_format_that_can(tmp_path):
+    data = im.io.read(save_edf(tmp_path / "x.edf", marks=[(1, 0, "глаза")]))
+    with pytest.raises(im.InputError, match=r"глаза.*write \.vhdr"):
+        im.io.write(tmp_path / "y_raw.fif", X, like=data)
+    im.io.write(tmp_path / "y.vhdr", X, like=data)
+    assert mne.io.read_raw(tmp_path / "y.vhdr").annotations.description[0] == "Comment/глаза"
+
+
+@pytest.mark.parametrize("name", ["y.FIF", "y.VHDR", "y.SET"])
+def test_a_suffix_in_capitals_that_mne_cannot_open_is_refused(tmp_path, name):
+    with pytest.raises(im.InputError, match="in lower case"):
+        im.io.write(tmp_path / name, X, sfreq=100)
+
+
 def test_a_file_that_is_cut_short(tmp_path):
     fif = save(tmp_path, ".fif", X, 100, 0 * X[:, 0], [(1, 1, "a")])
     for path in (fif, save_edf(tmp_path / "x.edf")):

@@ -67,6 +67,8 @@ FORMS = {
     "remarks beyond the columns": CLEAN.replace("0.0913", "0.0913,moved, twice"),
     "names in a title": "title:a, sampling:128, labels:Fp1 Fp2 Cz, chan:3, units:emotiv\n" + rows(),
     "names in a comment": "# Channels: Fp1, Fp2, Cz\n# Rate: 128\n" + rows(),
+    "numbers after #": "id,Fp1,Fp2,Cz\n" + rows(before=lambda n: [f"run1 #{n}"]),
+    "colours": "Fp1\tFp2\tCz\tink\tside\n" + rows("\t", after=lambda n: ["#ff0000", n % 2]),
     "long preamble": "# gain: 1\n" * 3000 + CLEAN,
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "other units": "Fp1,Fp2,Cz,x\nuV,uV,uV,g\n" + rows(after=lambda n: [np.sin(n)]),
@@ -124,6 +126,20 @@ def test_a_header_of_numbers_is_noted_and_a_lone_comma_is_seen(read):
     assert read(f"a;b\n{whole}7,5;2\n{whole}", "a").values.max() == 7.5
     with pytest.raises(im.InputError, match="may group thousands"):
         read(f"a;b\n{whole}7,500;2\n{whole}")
+
+
+def test_a_word_that_starts_with_a_hash_hides_no_column(read):
+    assert read("Ch1 #1,Ch2 #2,Ch3 #3\n" + rows()).names == ("Ch1 #1", "Ch2 #2", "Ch3 #3")
+    coloured = "".join(f"{a}\t#ff0000\t{b}\t{c}\n" for a, b, c in X)
+    np.testing.assert_array_equal(read(coloured).values, X)
+
+
+@pytest.mark.parametrize(("spell", "cell"), [(comma, "1.125"), (str, "1,125")])
+def test_a_cell_with_the_other_decimal_mark_is_not_taken_for_thousands(read, spell, cell):
+    text = f"a;b;c\n{rows(';', spell)}{cell};1;2\n{rows(';', spell)}"
+    with pytest.raises(im.InputError, match=r"line 42, column 'a'.*another decimal mark"):
+        read(text)
+    assert read(text, decimal=spell(0.5)[1]).values[40, 0] == 1125
 
 
 def test_spike_times_and_a_timed_stimulus(read):
@@ -228,6 +244,12 @@ def test_a_cell_too_many_or_too_few_spoils_only_the_columns_that_it_may_shift(re
         ("# Sampling Rate (Hz):= 1000.00", 1000),
         ("# fs = 2,5 kHz", 2500),
         ("Sampling frequency,512,", 512),
+        ("Sampling rate,250,250,250", 250),
+        ("# Sampling rate: 1,000 Hz", 1000),
+        ("# Sampling rate: 256,000 Hz", 256),
+        ("# Sampling rate: 2 048 Hz", 2048),
+        ("# fs = 1,024 kHz", 1024),
+        ("# fs = 2.5e+02", 250),
         ("# Sampling interval: 4 ms\n# samples: 40\n# firing rate: 20", None),
     ],
 )

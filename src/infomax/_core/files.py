@@ -1,4 +1,4 @@
-"""Files that survive a crash: several replaced at once or not at all, and the checkpoint of a long run."""
+"""Files that survive a crash: those replaced together or not at all, and a run's checkpoint."""
 
 import os
 import shutil

@@ -9,6 +9,7 @@ from ._borrowed import Suggestion as Suggestion
 from ._borrowed import clean as clean
 from ._borrowed import positions as positions
 from ._borrowed import prepare as prepare
+from ._borrowed import staged as staged
 from ._borrowed import suggest as suggest
 from ._data import Data as Data
 from ._data import Rows as Rows
@@ -22,5 +23,4 @@ from ._report import write_picture as write_picture
 from ._report import write_report as write_report
 from ._saved import load as load
 from ._saved import save as save
-from ._borrowed import staged as staged
 from ._tables import write_table as write_table

@@ -12,12 +12,12 @@ import numpy as np
 
 from .._core import checks
 from .._core.errors import DataWarning, InputError, warn
+from .._core.files import replacing
 from ._arrays import open_array, write_array
 from ._columns import listed, may_be_time, pick, plain_name, reasons, stimulus_columns, typed
 from ._data import Annotation, Change, Data, Rows, Source, suffix_of
 from ._media import open_audio, open_image, write_audio
 from ._sheets import SPREADSHEETS
-from .._core.files import replacing
 from ._tables import NotATableError, open_table, write_table
 
 _KINDS = {
@@ -27,13 +27,14 @@ _KINDS = {
     **dict.fromkeys((".fif", ".fif.gz", ".edf", ".bdf", ".vhdr", ".set"), "recording"),
 }
 WRITABLE = tuple(_KINDS)
+_FOLDERS = (".ds", ".mff", ".mefd")
 _KINDS |= {
     **dict.fromkeys(SPREADSHEETS, "table"),
     **dict.fromkeys((".h5", ".hdf5", ".zarr"), "array"),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm"), "image"),
     # These start with text, or are folders. Other bytes that are no text go to MNE too.
     **dict.fromkeys((".ahdr", ".cef", ".dap", ".dpa", ".hdr", ".lay", ".rs3"), "recording"),
-    **dict.fromkeys((".ds", ".mff", ".mefd"), "recording"),
+    **dict.fromkeys(_FOLDERS, "recording"),
 }
 _PARTS = {".vhdr": (".eeg", ".vmrk", ".dat"), ".set": (".fdt",), ".lay": (".dat",)}
 _RATE_TOLERANCE = 1e-3  # So that a rate may be typed with four digits.
@@ -61,7 +62,7 @@ def _open_source(path: Path, **options: Any) -> Source:
     suffix = suffix_of(path)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if path.is_dir() and suffix not in (".zarr", ".ds", ".mff", ".mefd"):
+    if path.is_dir() and suffix not in (".zarr", *_FOLDERS):
         raise InputError(f"{path} is a folder; give a file.")
     for header in (path.with_suffix(main) for main, parts in _PARTS.items() if suffix in parts):
         if header.exists():

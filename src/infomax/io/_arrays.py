@@ -13,9 +13,9 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError, require
+from .._core.files import check_unpacked
 from ._data import Change, Column, Rows, Source, check_upright
 from ._matlab import is_hdf5, patch_hdf5, patch_mat
-from .._core.files import check_unpacked
 from ._sheets import patch_member
 
 

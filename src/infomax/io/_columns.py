@@ -149,6 +149,13 @@ def _is_whole(values: Array) -> bool:
     return len(values) > 0 and bool(np.all(values == np.round(values)))
 
 
+def _unscaled(values: Array, step: float) -> Array:
+    """Give back whole numbers that were stored in multiples of a finer step, as EDF does."""
+    whole = values.round()
+    near = 0 < step < 1 and np.all(np.abs(values - whole) <= step)
+    return whole if near and len(np.unique(whole)) == len(np.unique(values)) else values
+
+
 def _rises(values: Array) -> bool:
     return len(values) > 1 and values[-1] > values[0] and bool(np.all(values[1:] >= values[:-1]))
 
@@ -181,7 +188,10 @@ def _role(name: str, values: Array, n_levels: int) -> str:
 def _roles(source: Source, numbers: Sequence[int]) -> dict[int, str]:
     """Judge each of these columns by itself, and then against the rest."""
     excerpt = _excerpt(source.take(numbers)).T
-    columns = {n: values[np.isfinite(values)] for n, values in zip(numbers, excerpt, strict=True)}
+    columns = {
+        n: _unscaled(values[np.isfinite(values)], source.columns[n].step)
+        for n, values in zip(numbers, excerpt, strict=True)
+    }
     levels = {n: len(np.unique(values)) for n, values in columns.items()}
     roles = {n: _role(source.columns[n].name, columns[n], levels[n]) for n in numbers}
     # A time column has many levels too, but must not make coarse signals look like labels.
@@ -228,6 +238,15 @@ def reasons(source: Source) -> list[str]:
         if len(untimed or free) == 1:
             found[(untimed or free)[0]] = ""
     return found
+
+
+def non_electrodes(source: Source) -> set[int]:
+    """Return the columns whose values alone show that they are no electrodes, as a counter's do.
+
+    A constant one may be an electrode that is dead, or the reference.
+    """
+    pairs = enumerate(zip(source.columns, reasons(source), strict=True))
+    return {n for n, (c, why) in pairs if c.type == "eeg" and why not in ("", "constant", c.reason)}
 
 
 def _is_bookkeeping(name: str, values: Array) -> bool:

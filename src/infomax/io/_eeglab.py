@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core import checks
 from .._core.errors import InputError
-from .._ica import Unmixing
 from .._core.files import replacing
+from .._ica import Unmixing
 
 _MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0}
 _MATRICES = ("icaweights", "icasphere", "icawinv")

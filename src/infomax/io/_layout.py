@@ -10,7 +10,11 @@ from itertools import islice, tee
 from .._core.errors import InputError
 
 MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|[-–?.]|#[a-z/0]+[!?]?", re.I)
-_COMMENT = re.compile(r'^\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]).*|(?<=\d)\s*#.*')
+# Matches up to a comment, which is a whole row or follows a number. A word such as #N/A, #3 or
+# #ff0000 that runs into a delimiter is a cell.
+_UP_TO_COMMENT = re.compile(
+    r'(?=\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]))|[^#]*\d(?=\s*#(?![^\s,;|]+[\t,;|]))'
+)
 _SPACES = " '’\xa0\u202f"  # These group thousands with either decimal mark.
 _NUMBER = {
     point: re.compile(
@@ -22,12 +26,15 @@ _NUMBER = {
 _PLAIN = {
     point: str.maketrans(point + "−D", ".-e", group + _SPACES) for point, group in (".,", ",.")
 }
+_OTHER_MARK = {".": ",", ",": "."}
+_FASTEST = 1e5  # Hz. Electrodes are sampled more slowly, so 256.000 has decimals in any table.
 _FRACTION = re.compile(r"\d[.,]\d")
 _UNIT = re.compile(r"|[(\[].*[)\]]|[nuµμmk]?(V|s|A|Hz|g)|sec|[fp]?T|dB|%|-|a\.?u\.?|microvolts?")
 _LISTED_NAMES = re.compile(r"\b(?:labels|names|channels|columns|electrodes)\s*[:=]([^:=]+)", re.I)
 _STATED_RATE = re.compile(
     r"\b(?:sampl(?:e|ing)[ _]?(?:rate|freq\w*)|sampling|sampled at|s?rate(?=.*Hz)|srate|sfreq|fs)"
-    r"(?:\W*(k?)Hz)?\W*(?:eeg_)?(\d+(?:[.,]\d+)?)\s*(?:(k?)Hz|$|[^\w\s.])",
+    r"(?:\W*(k?)Hz)?\W*(?:eeg_)?"
+    rf"(\d+(?:[.,]\d+|[{_SPACES}]\d{{3}}(?=\s*Hz))*(?:e[-+]?\d+)?)\s*(?:(k?)Hz|$|[^\w\s.])",
     re.I | re.M,
 )
 
@@ -44,9 +51,9 @@ def is_number(cell: str) -> bool:
 
 def content(row: str) -> str:
     """Return a row without its comment and its ending, or "" if it holds only delimiters."""
-    comment = _COMMENT.search(row) if "#" in row else None
-    if comment and row.count('"', 0, comment.start()) % 2 == 0:
-        row = row[: comment.start()]
+    before = _UP_TO_COMMENT.match(row) if "#" in row else None
+    if before and before[0].count('"') % 2 == 0:
+        row = before[0]
     return row.rstrip("\r\n") if row.strip(' \t,;|"\xa0\x1a\r\n') else ""
 
 
@@ -197,6 +204,22 @@ def _header(
     return (cells if len(cells) == width and not re.search("[:=]", comments[-1]) else []), units
 
 
+def _stated_rate(above: Sequence[str], delimiter: str, decimal: str) -> float | None:
+    """Return the sampling rate in a title. The table's own mark settles a number like 1,000."""
+    # After a cell such as "Sampling rate" may come each channel's, as in 250,250.
+    titles = (
+        row.replace(delimiter, "; ")
+        if delimiter != " " and re.match(rf"\D*[{delimiter}]", row)
+        else row
+        for row in map(str.strip, above)
+    )
+    if not (stated := _STATED_RATE.search("\n".join(titles))):
+        return None
+    readings = (to_number(stated[2], mark) for mark in (decimal, _OTHER_MARK[decimal]))
+    rates = [rate * (1000 if stated[1] or stated[3] else 1) for rate in readings if rate]
+    return min(rates, key=lambda rate: rate > _FASTEST, default=None)
+
+
 @dataclass(frozen=True)
 class Layout:
     """How to read a table. `first` is its first row of data."""
@@ -209,6 +232,13 @@ class Layout:
     numeric: list[bool]  # Whether each column mostly holds numbers.
     sample: list[list[str]]  # The cells of some rows of data.
     sfreq: float | None
+    ungrouped: list[bool]  # Whether each column holds fractions, with no thousands grouped.
+
+    def number(self, cell: str, column: int) -> float | None:
+        """Read a cell. Among 1,25 and 0,5, the cell 1.125 is a slip and not a thousand."""
+        other = _OTHER_MARK[self.decimal]
+        slip = self.ungrouped[column] and other in cell and to_number(cell, other) is not None
+        return None if slip else to_number(cell, self.decimal)
 
 
 def find_layout(
@@ -237,7 +267,11 @@ def find_layout(
     width = max(width, filled(header))
     header, units, *rows = ([*cells, *[""] * width][:width] for cells in (header, units, *rows))
     numeric += [False] * (width - len(numeric))
-    stated = _STATED_RATE.search("\n".join(map(str.strip, above)))
-    sfreq = stated and float(stated[2].replace(",", ".")) * (1000 if stated[1] or stated[3] else 1)
-    decimal = decimal or _decimal(rows, delimiter, file)
-    return Layout(delimiter, decimal, len(above), header, units, numeric, rows, sfreq or None)
+    named, decimal = decimal, decimal or _decimal(rows, delimiter, file)
+    fractions = [[row[n] for row in rows if decimal in row[n]] for n in range(width)]
+    ungrouped = [
+        not named and 2 * len(cells) > len(rows) and _OTHER_MARK[decimal] not in "".join(cells)
+        for cells in fractions
+    ]
+    sfreq = _stated_rate(above, delimiter, decimal)
+    return Layout(delimiter, decimal, len(above), header, units, numeric, rows, sfreq, ungrouped)

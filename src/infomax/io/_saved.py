@@ -22,11 +22,10 @@ import infomax
 
 from .._core.checks import Array
 from .._core.errors import InputError
+from .._core.files import check_unpacked, replacing
 from .._core.results import Frozen
 from ..noise import MODELS
 from ..tuning import FAMILIES, Clipped
-from .._core.files import check_unpacked
-from .._core.files import replacing
 
 VERSION = 1
 _REGISTRIES: dict[str, Mapping[str, type]] = {

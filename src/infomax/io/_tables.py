@@ -22,11 +22,11 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
+from .._core.files import replacing
 from ._columns import listed
 from ._data import Change, Column, Source, check_upright, spans, unique
 from ._layout import MISSING, Layout, content, filled, find_layout, is_number, split, to_number
 from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
-from .._core.files import replacing
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 # A layout is judged by about this many bytes from all along the table. More would find rarer forms,
@@ -98,10 +98,10 @@ class _Text:
         return find_layout((self[row] for row in rows), sample, delimiter, decimal, file)
 
 
-def _joined(rows: Iterable[Iterable[object]], delimiter: str) -> str:
+def _tabbed(rows: Iterable[Iterable[object]]) -> _Text:
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    return _Text(text.getvalue().encode())
 
 
 def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
@@ -134,7 +134,8 @@ def _parse(text: _Text, layout: Layout, file: str) -> tuple[Array, Array]:
             raise InputError(f"{file}: line {line} has a quote that is not closed; mend it.")
         odd[rows] = frame.pop(str(width)).notna()
         for name in frame.columns[[dtype.kind not in "iuf" for dtype in frame.dtypes]]:
-            frame[name] = frame[name].map(lambda cell: to_number(str(cell).strip(), layout.decimal))
+            cells = (layout.number(str(cell).strip(), int(name)) for cell in frame[name].tolist())
+            frame[name] = np.array(list(cells), float)
         for number, (_, column) in zip(wanted, frame.items(), strict=True):
             values[rows, number] = column.to_numpy(float)
             odd[rows] |= ~np.isfinite(values[rows, number])
@@ -187,7 +188,9 @@ def _first_shifted(cells: Sequence[str], layout: Layout, closing: bool) -> int:
 
 def _fault(place: str, name: str, cell: str) -> str:
     found = f"holds {cell[:40]!r}, which is no number; mend it"
-    if MISSING.fullmatch(cell):
+    if is_number(cell):
+        found = f"holds {cell!r}, with another decimal mark than the rest; mend it"
+    elif MISSING.fullmatch(cell):
         found = f"holds {cell!r} (a missing value, NaN or infinity)" if cell else "is empty"
         found += "; fill or delete that row"
     return f"{place}, column {name!r}, {found}, or choose other columns."
@@ -215,8 +218,7 @@ def _review(
         if row in asides:
             end -= closing
             continue
-        numbers = [to_number(cell, layout.decimal) for cell in [*cells, *[""] * width][:width]]
-        values[row - first] = numbers
+        values[row - first] = list(map(layout.number, [*cells, *[""] * width], range(width)))
         values[row - first, _first_shifted(cells, layout, closing) :] = np.nan
         slips |= dict.fromkeys(np.flatnonzero(~np.isfinite(values[row - first])).tolist(), row)
     if not any(layout.header):
@@ -297,7 +299,7 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
     suffix, encoding, sheets = path.suffix.lower(), "", list[str]()
     if suffix in SPREADSHEETS:
         sheets, grid = read_sheet(path, sheet, decimal or ".")
-        given = _Text(_joined(grid, "\t").encode())
+        given = _tabbed(grid)
     else:
         given, encoding = _decoded(path)
     if len(given) and not transpose:
@@ -308,7 +310,7 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
     if transpose:
         lines = [row for row in range(outer.first, len(given)) if content(given[row])]
         turned = zip_longest(*(split(content(given[row]), outer.delimiter) for row in lines))
-        text = _Text(_joined(turned, "\t").encode())
+        text = _tabbed(turned)
         layout = text.layout("\t", outer.decimal, path.name)
     source, rows = _source(text, layout, path.name)
 

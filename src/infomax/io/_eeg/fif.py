@@ -17,9 +17,8 @@ from .._data import Change, Source
 from .reading import Content, annotate, describe, events
 
 _Tag: TypeAlias = tuple[int, int, bytes]
-_HEAD = struct.Struct(
-    ">4i"
-)  # Kind, type, size, and where the next tag is: 0 just after, -1 nowhere.
+# Kind, type, size, and where the next tag is: 0 just after, -1 nowhere.
+_HEAD = struct.Struct(">4i")
 _TYPES = {2: ">i2", 16: ">i2", 3: ">i4", 4: ">f4", 5: ">f8"}
 _BUFFER = 997  # Samples. A prime, as MNE drops what BAD_ACQ_SKIP covers if that is whole buffers.
 _DIRECTORY, _DOUBLE, _MATRIX = 102, 5, 1 << 30

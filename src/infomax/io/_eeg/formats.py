@@ -11,7 +11,7 @@ import mne
 import numpy as np
 
 from ..._core.errors import InputError
-from .._columns import listed
+from .._columns import listed, typed
 from .._data import Source, suffix_of
 from .brainvision import open_brainvision, write_brainvision
 from .edf import open_edf, write_edf
@@ -45,7 +45,6 @@ _FACETS: dict[str, Callable[[Any], Any]] = {
     ),
     "the marks of bad channels": lambda inst: inst.info["bads"],
     "the projectors": lambda inst: inst.info["projs"],
-    "the types of the MEG channels": lambda inst: "meg" in inst,
     "the sensors' positions": lambda inst: any(
         np.nan_to_num(c["loc"][:3]).any() for c in inst.info["chs"]
     ),
@@ -77,16 +76,27 @@ def open_recording(path: Path) -> Source:
     return source
 
 
+def _instead(out: Path, content: Content) -> str:
+    """Name a format to write where this one fails. FIF holds the most, but not all text."""
+    names = content.mne.ch_names
+    if not suffix_of(out).startswith(".fif") and all(map(str.isascii, names)):
+        return "FIF"
+    if isinstance(content.mne, mne.BaseEpochs):
+        return "the recording's own format"
+    return ".set" if suffix_of(out) == ".vhdr" else ".vhdr"
+
+
 def write_recording(out: Path, content: Content) -> None:
     """Write a new file, in the format that the suffix names."""
-    if isinstance(content.mne, mne.BaseEpochs) and not suffix_of(out).startswith(".fif"):
-        raise InputError(f"A new {out.suffix} file would lose the epochs' events; write FIF.")
+    suffix, advice = suffix_of(out), f"write {_instead(out, content)}."
+    if not out.name.endswith(suffix) and suffix not in (".edf", ".bdf"):
+        raise InputError(f"MNE would not open {out.name}; spell {suffix} in lower case.")
+    if isinstance(content.mne, mne.BaseEpochs) and not suffix.startswith(".fif"):
+        raise InputError(f"A new {suffix} file would lose the epochs' events; {advice}")
     foreign = [name for name in content.mne.ch_names if not name.isascii()]
-    if foreign and suffix_of(out) not in (".vhdr", ".set"):
-        raise InputError(
-            f"{out.name} can hold only ASCII names, unlike {foreign[0]!r}; write .vhdr."
-        )
-    _OWN[suffix_of(out)][1](out, content)
+    if foreign and suffix not in (".vhdr", ".set"):
+        raise InputError(f"{out.name} can hold only ASCII names, unlike {foreign[0]!r}; {advice}")
+    _OWN[suffix][1](out, content)
 
 
 def _difference(new: Source, content: Content) -> str:
@@ -123,14 +133,25 @@ def _difference(new: Source, content: Content) -> str:
 
 def checked(out: Path, content: Content) -> list[str]:
     """Read a file back, refuse it if values or events have changed, and name what it lacks."""
-    other = "the recording's own format" if suffix_of(out).startswith(".fif") else "FIF"
+    other = _instead(out, content)
     try:
         new = open_recording(out)
     except Exception as error:  # Each of MNE's readers has its own errors.
         raise InputError(f"{out.name} would not read back ({error}); write {other}.") from error
     if difference := _difference(new, content):
         raise InputError(f"Writing {out.name} would {difference}; write {other}.")
-    units = {new.columns[n].name: new.columns[n].unit for n in new.readable}
-    lost = [f"{c.name} ({c.unit})" for c in content.columns if c.unit and c.unit != units[c.name]]
     lacking = [name for name, facet in _FACETS.items() if facet(content.mne) and not facet(new.mne)]
-    return lacking + [f"the units of {listed(lost)}"] * bool(lost)
+    found = {column.name: column for column in typed(new.columns)}
+    lost = {
+        "units": [(c, c.unit) for c in content.columns if c.unit not in ("", found[c.name].unit)],
+        "types": [
+            (c, c.type)
+            for c in content.columns
+            if c.type != found[c.name].type.replace("auxiliary", "misc") and c.type != "eeg"
+        ],
+    }
+    return lacking + [
+        f"the {what} of {listed([f'{column.name} ({value})' for column, value in pairs])}"
+        for what, pairs in lost.items()
+        if pairs
+    ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._core.checks import Array
 from ..._core.errors import InputError
-from .._columns import microvolts
+from .._columns import microvolts, non_electrodes
 from .._data import Annotation, Column, Rows, Source
 
 _VOLT, _NO_UNIT = 107, -1  # FIF's codes. The others are for tesla, and tesla per metre.
@@ -93,9 +93,8 @@ def describe(
             block[numbers.index(number)] = whole(number)[start:stop]
         block *= gains[numbers, None]
         codes = [columns[number].type == "stim" for number in numbers]
-        block[codes] = block[codes].round(
-            6
-        )  # Scaling must not leave them just under a whole number.
+        # Scaling must not leave them just under a whole number.
+        block[codes] = block[codes].round(6)
         return block.T
 
     def take(numbers: Sequence[int]) -> Rows:
@@ -149,8 +148,10 @@ def content_of(
     """
     old, merged = source.mne, source.merged(numbers, values)
     columns, scales = [source.columns[n] for n in source.readable], np.ones(merged.shape[1])
+    others = non_electrodes(source) - set(numbers)
     for place, (number, column) in enumerate(zip(source.readable, columns, strict=True)):
-        kind = column.type.replace("auxiliary", "misc") or ("eeg" if number in numbers else "misc")
+        kind = column.type or ("eeg" if number in numbers else "misc")
+        kind = "misc" if kind == "auxiliary" or number in others else kind
         if old is None and kind not in ("misc", "stim"):
             column, scales[place] = replace(column, unit="µV"), microvolts(column.unit) or 1
         # MNE's triggers have no unit, so one in volts is an input like any other.
