@@ -130,8 +130,9 @@ def test_a_header_of_numbers_is_noted_and_a_lone_comma_is_seen(read):
 
 def test_a_word_that_starts_with_a_hash_hides_no_column(read):
     assert read("Ch1 #1,Ch2 #2,Ch3 #3\n" + rows()).names == ("Ch1 #1", "Ch2 #2", "Ch3 #3")
-    coloured = "".join(f"{a}\t#ff0000\t{b}\t{c}\n" for a, b, c in X)
-    np.testing.assert_array_equal(read(coloured).values, X)
+    for cell in ("\t#ff0000\t", "\t#1 left\t", "\t#\t", ",run 1 #2 left,"):
+        text = "".join(f"{a}{cell}{b}{cell[0]}{c}\n" for a, b, c in X)
+        np.testing.assert_array_equal(read(text).values, X)
 
 
 @pytest.mark.parametrize(("spell", "cell"), [(comma, "1.125"), (str, "1,125")])

@@ -10,10 +10,11 @@ from itertools import islice, tee
 from .._core.errors import InputError
 
 MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|[-–?.]|#[a-z/0]+[!?]?", re.I)
-# Matches up to a comment, which is a whole row or follows a number. A word such as #N/A, #3 or
-# #ff0000 that runs into a delimiter is a cell.
+# Matches up to a comment, which is a whole row or follows a number. After a number, # is part of a
+# cell if more cells follow: if its word runs into a delimiter, or a tab or a number's cell comes.
 _UP_TO_COMMENT = re.compile(
-    r'(?=\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]))|[^#]*\d(?=\s*#(?![^\s,;|]+[\t,;|]))'
+    r'(?=\s*"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|\d+[,;\t]))|'
+    r"[^#]*\d(?=\s*#(?![^\s,;|]+[,;|]|.*\t|.*[,;|] *[-+]?\d[\d.eE+-]*\s*($|[,;|])))"
 )
 _SPACES = " '’\xa0\u202f"  # These group thousands with either decimal mark.
 _NUMBER = {

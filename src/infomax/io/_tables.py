@@ -358,8 +358,8 @@ def _converted(text: _Text, layout: Layout, rows: Array, change: Change) -> Iter
     yield from filter(any, (layout.header, layout.units))
     for row, new in zip(rows.tolist(), np.asarray(change.values), strict=True):
         cells: list[Any] = split(content(text[row]), layout.delimiter)
-        for number, cell in enumerate(cells):
-            if not cell.isdigit() and (value := to_number(cell, layout.decimal)) is not None:
+        for number, cell in enumerate(cells[: len(layout.numeric)]):
+            if not cell.isdigit() and (value := layout.number(cell, number)) is not None:
                 cells[number] = value
         for number, value in zip(change.numbers, new.tolist(), strict=True):
             cells[number] = value
