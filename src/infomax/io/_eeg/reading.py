@@ -148,7 +148,7 @@ def content_of(
     """
     old, merged = source.mne, source.merged(numbers, values)
     columns, scales = [source.columns[n] for n in source.readable], np.ones(merged.shape[1])
-    others = non_electrodes(source) - set(numbers)
+    others = non_electrodes(source) - set(numbers) if len(numbers) < len(columns) else set()
     for place, (number, column) in enumerate(zip(source.readable, columns, strict=True)):
         kind = column.type or ("eeg" if number in numbers else "misc")
         kind = "misc" if kind == "auxiliary" or number in others else kind
