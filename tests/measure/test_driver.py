@@ -18,7 +18,7 @@ class Sampler(Method):
     def usual_error(self, estimate):
         return 0.01
 
-    def cost(self, wanted, allowed):
+    def plan_step(self, wanted, allowed):
         return max(wanted, self.first) if self.first <= allowed else math.inf
 
     def refine(self, evaluations):

@@ -130,7 +130,7 @@ class Method:
         """Return the error to aim for if the user asks for none."""
         raise NotImplementedError
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         """Plan the next step, and return its evaluations: `wanted`, if it can be of any size.
 
         The cost is infinite if no step within `allowed` would help.
@@ -158,7 +158,7 @@ def best_estimate(methods: Iterable[Method], goal: Goal) -> Estimate | None:
 def _refined(method: Method, goal: Goal) -> Estimate | None:
     """Add work until the error is on target, or the method or its budget is exhausted."""
     estimate, wanted, left = None, 0.0, method.share * goal.budget
-    while (cost := method.cost(min(wanted, left), left)) < math.inf:
+    while (cost := method.plan_step(min(wanted, left), left)) < math.inf:
         estimate, left = method.refine(cost), left - cost
         goal.bar.update(0, f"{estimate.lower / LN2:.4g} to {estimate.upper / LN2:.4g} bits")
         usual = method.usual_error(estimate)

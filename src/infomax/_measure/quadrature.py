@@ -88,7 +88,7 @@ class Summation(Method):
     def usual_error(self, estimate: Estimate) -> float:
         return 1e-5 * LN2
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         if not (rule := next(self._rules, None)):
             return math.inf
         self._rule, each = rule, rule.likelihood.divergence_cost
@@ -130,7 +130,7 @@ class Simulation(Method):
     def usual_error(self, estimate: Estimate) -> float:
         return self._usual
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         likelihood = self._rule.likelihood
         each = likelihood.response_cost
         if self._done:
@@ -216,7 +216,7 @@ class SobolSummation(Method):
         noise, rate = independent_rates(self._encoder, np.vstack([pilot, further]))
         return [Outcomes(noise.neuron(i), column) for i, column in enumerate(rate.T)]
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         if self._encoder.n_neurons > _MOST_SOBOL_NEURONS:
             return math.inf
         outcomes = self._outcomes = self._outcomes or self._list_outcomes()

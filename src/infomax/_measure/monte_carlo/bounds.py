@@ -32,6 +32,9 @@ from .trials import (
 )
 
 _FEWEST_PARTICLES, _MORE_PARTICLES, _MOST_PARTICLES = 16, 4, 4096
+_CHEAP_PARTICLES = 1.6  # If four times as many cost under this multiple, a run starts with them.
+_NEGLIGIBLE_SCATTER = 1 / 20  # Of the gap: a tenth of the error that it causes.
+_PLAIN_PER_PARTICLE = 5  # Tuned: plain draws that explain a response as well as one particle.
 _FEWEST_TRIALS, _MOST_FIRST_TRIALS = 64, 2048  # The fewest leave six for each control variate.
 _FIRST_STEP = 4e7  # Evaluations: a twenty-fifth of the default budget.
 _BANK_SHARE, _REFERENCE_SHARE = 0.15, 0.25  # Of the work on particles, added for these aids.
@@ -64,7 +67,7 @@ class MonteCarlo(Method):
         self._particles = _FEWEST_PARTICLES
         # Where fitting the posterior is most of the work, the fewest particles save little.
         more = _MORE_PARTICLES * _FEWEST_PARTICLES
-        if self._trial_cost(more) < 1.6 * self._trial_cost(_FEWEST_PARTICLES):
+        if self._trial_cost(more) < _CHEAP_PARTICLES * self._trial_cost(_FEWEST_PARTICLES):
             self._particles = more
 
     def usual_error(self, estimate: Estimate) -> float:
@@ -81,11 +84,11 @@ class MonteCarlo(Method):
         banks = 2 * self._bank_size(particles) * experiment.plain_cost
         return (1 + _REFERENCE_SHARE) * (experiment.cost(self._noisy, particles) + banks)
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         if latest := self._latest:
             if not self._more_particles_pay(latest, allowed):
                 # Trials cannot narrow the gap, so they are vain once it is nearly all that is left.
-                return wanted if latest.scatter > latest.gap / 20 else math.inf
+                return wanted if latest.scatter > _NEGLIGIBLE_SCATTER * latest.gap else math.inf
             self._earlier, self._batches = tighter(self._earlier, latest), []
             self._particles *= _MORE_PARTICLES
         each = self._trial_cost(self._particles)
@@ -160,7 +163,7 @@ class MonteCarlo(Method):
         )
         # The larger of these least weights pay if the particles often fail.
         least = np.array([[1e-4], [0.02], [0.5]])
-        weight = np.maximum((support - 2) / (support + 5 * particles), least)
+        weight = np.maximum((support - 2) / (support + _PLAIN_PER_PARTICLE * particles), least)
         low, high = blend(low, plain_low, weight), -blend(-high, -plain_high, weight)
         best = np.argmin(np.mean(high - low, axis=1))
         return low[best], high[best]

@@ -129,7 +129,7 @@ class SampleBounds(Method):
                 study.goal = asked
                 yield _MODEL_SHARE * asked.budget, self._by_model
 
-    def cost(self, wanted: float, allowed: float) -> float:
+    def plan_step(self, wanted: float, allowed: float) -> float:
         if not (step := next(self._steps, None)):
             return math.inf
         evaluations, self._step = step
@@ -261,9 +261,7 @@ class _Study:
         self._typical = self.drive[goal.rng.integers(len(x), size=typical_count(encoder))]
         self.experiment = Experiment(encoder, self._typical, goal.rng)
         self._controls = Controls(self.experiment, self._typical)
-        self.held = min(
-            len(x) // 2, _MOST_HELD
-        )  # The first samples, which no density is fitted to.
+        self.held = min(len(x) // 2, _MOST_HELD)  # The first samples: no density is fitted to them.
         self.can_fit = self.held >= 4 and bool(np.ptp(self.drive[self.held :], axis=0).any())
 
     def redundancy(self) -> float:

@@ -35,7 +35,6 @@ from .problem import (
     checked_problem,
     hold_out,
     stimulus_ceiling,
-    summed_capacities,
     white_space,
 )
 from .surrogate import objective
@@ -177,7 +176,7 @@ def optimal_population(
     if seen is not problem:
         notes.append("The result was measured on samples that the search did not see.")
     measured = information(encoder, unseen, rng=generator, progress=progress)
-    gap = max(min(summed_capacities(problem), stimulus_ceiling(problem)) - measured.lower, 0.0)
+    gap = max(min(problem.summed_capacities, stimulus_ceiling(problem)) - measured.lower, 0.0)
     value = measured.bits if isinstance(plan, ConditionalPlan) else value
     return Optimum(encoder, measured, gap, not shortfall, value, tuple(notes))
 

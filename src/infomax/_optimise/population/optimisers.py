@@ -29,9 +29,10 @@ _COARSE_START, _COARSE_FINAL = (0.22,), (0.14, 0.08)  # Cells in a plane resolve
 _SETTLED_SHARE = 1e-3  # L-BFGS has converged if its last solution gained a smaller share.
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.98  # Adam's moments average about 10 steps and 50.
-_SETTLED_NATS = 0.005  # It has converged if its last fifth gained less for each neuron.
+# It has converged if its last fifth gained less than this for each neuron and each nat of their
+# capacity. A few more are counted, since few neurons measure the gain roughly.
+_SETTLED_NATS, _SETTLED_ANYWAY = 0.005, 4
 _FEWEST_JUDGED = 10  # Steps: as many as the momentum needs to build up.
-_SETTLED_ANYWAY = 8  # Neurons' worth that is allowed besides, since few neurons measure it roughly.
 
 
 class SearchState(NamedTuple):
@@ -214,7 +215,8 @@ class Adam:
     def climb(self, state: SearchState, final: bool) -> Iterator[SearchState]:
         length, (first, last), own = self.length(final), self.blurs, len(self.layer.step_sizes)
 
-        allowed = _SETTLED_NATS * (len(state.parameters) + _SETTLED_ANYWAY)
+        capacity = self.layer.problem.summed_capacities * LN2
+        allowed = _SETTLED_NATS * (len(state.parameters) + capacity + _SETTLED_ANYWAY)
 
         def move(moments: Array, step: int) -> Array:
             mean, square = moments

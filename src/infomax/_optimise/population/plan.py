@@ -18,7 +18,7 @@ from .conditional import WIDEST_STEPPED, ConditionalInformation
 from .exact import StimulusNodes, TrueInformation, is_tractable
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
-from .problem import PopulationProblem, summed_capacities
+from .problem import PopulationProblem
 from .responses import WIDEST_SPAN
 from .surrogate import Surrogate
 
@@ -223,7 +223,7 @@ class ConditionalPlan(Plan):
         count = layer.problem.n_neurons
         self._information = ConditionalInformation(layer, device)
         self._size = int(np.clip(4096 // count, 256, 1024))
-        self._is_small = count <= _FEW_NEURONS and summed_capacities(layer.problem) <= _FEW_BITS
+        self._is_small = count <= _FEW_NEURONS and layer.problem.summed_capacities <= _FEW_BITS
         self.starts = 4 if self._is_small else 1
         # A good filter has little weight where there is little signal. There, steps of the usual
         # size would only add noise to it, until its gradient vanished.

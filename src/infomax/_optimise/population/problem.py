@@ -102,6 +102,16 @@ class PopulationProblem:
         fair = limits.min_rate + self.fair_budget[index]
         return replace(limits, mean_rate=fair if fair < limits.max_rate else np.inf)
 
+    @cached_property
+    def summed_capacities(self) -> float:
+        """An upper bound in bits on what the neurons could carry about anything."""
+        bound = cache(capacity_bound)  # Most neurons are alike.
+        noise, limits = self.output_split[0], self.limits  # Shared noise can only lose more.
+        neurons = [(noise.neuron(i), limits.neuron(i)) for i in range(self.n_neurons)]
+        if len(set(neurons)) == 1:  # Capacity is concave in the budget, so equal shares are best.
+            return len(neurons) * bound(neurons[0][0], self.fair_limits(0))
+        return sum(bound(*neuron) for neuron in neurons)
+
     def encoder(self, weights: Array, tuning: object, bias: Array) -> Encoder:
         return Encoder(
             weights,
@@ -228,16 +238,6 @@ def bulk_moments(stimulus: Stimulus) -> tuple[Array, Array]:
     draws = stimulus.sample(100_000, rng=0)
     draws = np.clip(draws, *np.quantile(draws, [0.01, 0.99], axis=0))
     return draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
-
-
-def summed_capacities(problem: PopulationProblem) -> float:
-    """Return an upper bound in bits on what the neurons could carry about anything."""
-    bound = cache(capacity_bound)  # Most neurons are alike.
-    noise, limits = problem.output_split[0], problem.limits  # Shared noise can only lose more.
-    neurons = [(noise.neuron(i), limits.neuron(i)) for i in range(problem.n_neurons)]
-    if len(set(neurons)) == 1:  # Capacity is concave in the budget, so equal shares are best.
-        return len(neurons) * bound(neurons[0][0], problem.fair_limits(0))
-    return sum(bound(*neuron) for neuron in neurons)
 
 
 def stimulus_ceiling(problem: PopulationProblem) -> float:
