@@ -113,7 +113,9 @@ def _quadratures(
     encoder: Encoder, stimulus: Stimulus, parts: list[Drives] | None, goal: Goal
 ) -> Iterator[Method]:
     """Yield the methods that lay nodes over the stimulus. Each is set up only once it is needed."""
-    own = encoder.drive_correlation is None  # Tables average each neuron's drive noise apart.
+    # Tables average each neuron's drive noise apart, which no correlation may then tie together.
+    tied = encoder.noise.is_correlated and encoder.drive_noise.any()
+    own = encoder.drive_correlation is None and not tied
     if own and stimulus.dimension == 1:
         rules = line_rules(encoder, stimulus)
         if first := next(rules, None):

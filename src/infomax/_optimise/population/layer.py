@@ -2,7 +2,8 @@
 
 Filters are free, or centre–surround receptive fields. A rate is `min_rate` + amplitude × height,
 where the amplitude is no parameter, but the largest that the limits allow. Under `total_rate`, a
-last column holds the logarithm of each neuron's claim on the shared budget.
+last column holds each neuron's *claim*: the logarithm of the share of that amplitude which it takes.
+All amplitudes are then lowered together, if need be, to meet the total.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from ..limits import Limits
 from .problem import PopulationProblem, WhiteSpace
 
 _LEAST_SUM = 1e-6  # Of a unit filter's weights, for a polarity that rounding cannot reverse.
-_CLAIM_STEP, _MOST_CLAIM = 0.04, 15  # A neuron with e⁻³⁰ of the largest claim is as good as silent.
+_CLAIM_STEP, _LEAST_CLAIM = 0.04, -30  # A neuron with that claim is as good as silent.
 _MEMORY = 0.9  # The share of a running mean height that outlasts a batch.
 
 
@@ -191,25 +192,25 @@ class TunableLayer:
         """
         if not self.problem.limits_mean:
             return limits.room
-        log_mean = anp.log(mean + 1 / HUGE)
-        logs = [np.log(np.minimum(limits.budget, HUGE)) - log_mean]
+
+        def least(first: Traced, second: Traced) -> Traced:
+            return -rounding * anp.logaddexp(first / -rounding, second / -rounding)
+
+        mean = mean + 1 / HUGE
+        logs = np.log(np.minimum(limits.budget, HUGE)) - anp.log(mean)
         if self.family.highest and np.isfinite(limits.room).any():
-            logs.append(np.log(np.minimum(limits.room / self.family.highest, HUGE)))
+            logs = least(logs, np.log(np.minimum(limits.room / self.family.highest, HUGE)))
         if self.problem.shares_budget:
-            claims = parts.claims[:, 0]
-            unit = anp.log(self.problem.total_budget / anp.exp(claims).sum())
-            logs.append(claims + unit - log_mean)
-        least = logs[0]
-        for other in logs[1:]:
-            least = -rounding * anp.logaddexp(least / -rounding, other / -rounding)
-        return anp.exp(least)
+            logs = logs + parts.claims.reshape(-1)
+            logs = logs + least(0.0, anp.log(self.problem.total_budget / (anp.exp(logs) @ mean)))
+        return anp.exp(logs)
 
     def bounds(self, blur: float) -> tuple[Array, Array]:
         """Return the range of each column. Filters are kept within theirs by `project`."""
         free = np.full(self.filters.size, np.inf)
-        claims = np.full(int(self.problem.shares_budget), _MOST_CLAIM)
+        claims = np.full(int(self.problem.shares_budget), _LEAST_CLAIM)
         low, high = self.family.bounds(blur)
-        return np.r_[-free, low, -claims], np.r_[free, high, claims]
+        return np.r_[-free, low, claims], np.r_[free, high, 0 * claims]
 
     def project(self, parameters: Array, blur: float) -> Array:
         """Return the nearest parameters that are allowed."""
@@ -229,8 +230,9 @@ class TunableLayer:
             mean = np.array([unit_budget.spending(one, problem.stimulus) for one in neurons])
         amplitude = limits.rescale(mean, self.family.highest)
         if problem.shares_budget:
-            claims, mean = np.exp(self.split(parameters)[2][:, 0]), np.maximum(mean, 1 / HUGE)
-            amplitude = _share_out(problem.total_budget, claims, amplitude * mean) / mean
+            most = amplitude * np.maximum(mean, 1 / HUGE)
+            claims = most * np.exp(self.split(parameters)[2][:, 0])
+            amplitude = amplitude * _share_out(problem.total_budget, claims, most) / most
         return self._encoder(parameters, limits.min_rate, amplitude)
 
     def _encoder(self, parameters: Array, floor: Array, amplitude: Array) -> Encoder:

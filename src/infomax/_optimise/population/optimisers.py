@@ -26,6 +26,7 @@ Sampled = Callable[[Array, float, np.random.Generator, Array], tuple[float, Arra
 # The blurs of each start and of the final climb, in deviations of the drive.
 _FINE_START, _FINE_FINAL = (0.15, 0.04), (0.04, 0.01, 2.5e-3, 6e-4, 1.5e-4)
 _COARSE_START, _COARSE_FINAL = (0.22,), (0.14, 0.08)  # Cells in a plane resolve no more.
+_CLAIM_REACH = 1  # In one solution. A longer leap can silence a neuron, whose gradient then vanishes.
 _SETTLED_SHARE = 1e-3  # L-BFGS has converged if its last solution gained a smaller share.
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.98  # Adam's moments average about 10 steps and 50.
@@ -118,8 +119,8 @@ class QuasiNewton:
         fine = layer.space.rank == 1 or (nodes.atoms and not layer.space.noise.any())
         self._start_blurs = _FINE_START if fine else _COARSE_START
         self._final_blurs: tuple[float, ...] = _FINE_FINAL if fine else _COARSE_FINAL
-        if nodes.is_smooth:  # No step is blurred, and only the corner between limits is rounded.
-            self._start_blurs, self._final_blurs = _FINE_START[-1:], _FINE_FINAL[::2]
+        if nodes.is_smooth and not layer.problem.limits_mean:  # Nothing is blurred or rounded.
+            self._start_blurs, self._final_blurs = _FINE_START[-1:], _FINE_FINAL[-2:]
 
     def _blurs(self, final: bool) -> tuple[float, ...]:
         return self._final_blurs if final else self._start_blurs
@@ -163,6 +164,7 @@ class QuasiNewton:
 
         reach = np.full_like(start, np.inf)
         layer.family.thresholds(layer.split(reach)[1])[:] = self._nodes.reach(blur)
+        layer.split(reach)[2][:] = _CLAIM_REACH
         low, high = layer.bounds(blur)
         low, high = np.maximum(low, start - reach), np.minimum(high, start + reach)
         result = minimize(

@@ -83,7 +83,8 @@ class PopulationProblem:
         limits = self.limits
         budget = np.minimum(limits.budget, _FAIR_SHARES * self.fair_budget)
         usual = limits.min_rate + np.minimum(limits.room, _USUAL_BUDGETS * budget)
-        rare = self.noise.unstabilise(self.noise.stabilise(usual) + _RARE_DEVIATIONS)
+        top = self.noise.stabilise(limits.max_rate)  # A binomial's positions end there.
+        rare = self.noise.unstabilise(np.fmin(self.noise.stabilise(usual) + _RARE_DEVIATIONS, top))
         return replace(limits, max_rate=np.minimum(limits.max_rate, np.fmax(usual, rare)))
 
     def span_in(self, noise: Noise) -> Array:
