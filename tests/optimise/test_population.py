@@ -94,6 +94,16 @@ def test_binary_cells_meet_the_closed_form(polarity, count, stimulus):
     assert best.information.bits == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize(("size", "total"), [(2, 0.4), (6, 1)])
+def test_reliable_cells_under_a_total_rate_reach_the_greatest_entropy(size, total):
+    """Their summed count then has the geometric distribution, cut off at their number."""
+    counts = np.arange(size + 1)
+    ratio = optimize.brentq(lambda x: np.average(counts, weights=x**counts) - total, 0.01, 1)
+    options = {"family": "binary", "polarity": "on", "total_rate": total}
+    best = im.optimal_population(NORMAL, size, noise=im.noise.Binomial(1), **options)
+    assert best.information.nats == pytest.approx(stats.entropy(ratio**counts), abs=2e-4)
+
+
 def test_own_noise_merges_thresholds_and_shared_noise_parts_them():
     plain, own, shared = (
         np.ptp(thresholds(binary_pair(max_rate=5, polarity="on", **noise)))

@@ -87,8 +87,8 @@ def optimal_population(
             stimulus's units.
         family: "staircase", "binary", "smooth", "equalizer", or a curve of `im.tuning` (a name,
             an object or a function). By default a staircase, or a spline where that would need
-            many steps; with the stand-in a spline under `max_rate`, and softplus
-            under `mean_rate` alone.
+            many steps or noise would blur them; with the stand-in a spline under `max_rate`, and
+            softplus under `mean_rate` alone.
         polarity: "on", "rising" or +1, or "off", "falling" or −1, in any letter case, for all
             neurons or for each; None leaves one free. It is the sign of a free filter's summed
             weights, or of a centre. Curves rise with the drive.
@@ -149,7 +149,7 @@ def optimal_population(
     fields: Filters = (
         CentreSurround(space, shape, n_neurons) if shape else FreeFilters(space, problem.polarity)
     )
-    layer = TunableLayer(seen, space, fields, choose_family(problem, kind, stand_in))
+    layer = TunableLayer(seen, space, fields, choose_family(problem, space, kind, stand_in))
     plan = choose_plan(layer, stand_in, stepped, steps, device)
     starts = plan.starts = starts or plan.starts
     store = None if checkpoint is None else Checkpoint(checkpoint, "optimal_population")

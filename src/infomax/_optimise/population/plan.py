@@ -18,13 +18,14 @@ from .conditional import WIDEST_STEPPED, ConditionalInformation
 from .exact import StimulusNodes, TrueInformation, is_tractable
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
-from .problem import PopulationProblem
+from .problem import PopulationProblem, WhiteSpace
 from .responses import WIDEST_SPAN
 from .surrogate import Surrogate
 
 # By default a spline takes the place of a staircase with more levels, since it then loses under 2%.
 # Noise in the drive rewards softer steps: five levels can lose 1%, and a spline serves sooner.
 _MOST_LEVELS, _FEWEST_SOFT_LEVELS, _MOST_SOFT_LEVELS = 26, 8, 12
+_STEEPEST_SPLINE = 0.15  # The width of its rise, in deviations of the drive: two knots.
 _RARELY = 1e-3  # A level that a lone neuron uses less often is not worth a parameter.
 _EVEN_STARTS = (0.5, 1, 0)  # The share of ON cells in the starts that are not random.
 _MOST_DRAWS, _MOST_POOLED = 400_000, 20_000_000  # Samples, and numbers in them: 160 MB.
@@ -37,7 +38,7 @@ _QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
 
 
 def choose_family(
-    problem: PopulationProblem, family: str | Curve | None, stand_in: bool
+    problem: PopulationProblem, space: WhiteSpace, family: str | Curve | None, stand_in: bool
 ) -> CurveFamily:
     """Return the curves to search. Steps have no slope, so the stand-in takes smooth ones."""
     capped = bool(np.isfinite(problem.limits.room).any())
@@ -57,7 +58,7 @@ def choose_family(
             if stand_in
             else Staircases(np.array([0.0, 1]))
         )
-    if not stand_in and family in (None, "staircase"):
+    if not stand_in and (family == "staircase" or not (family or _blurs_steps(problem, space))):
         stairs, has_enough = _useful_staircases(problem)
         if family or has_enough:
             return stairs
@@ -65,6 +66,16 @@ def choose_family(
         # Splines would raise the stand-in with steep steps that carry no more information.
         return ScaledCurves.of_heights(Softplus(), capped)
     return WhiteSplines(saturating=capped)
+
+
+def _blurs_steps(problem: PopulationProblem, space: WhiteSpace) -> bool:
+    """Tell whether a spline can be as steep as noise in the drives lets any curve be.
+
+    Above two dimensions it then ends about 1% above a staircase, whose steps are found less exactly.
+    """
+    used = slice(problem.n_neurons)
+    own = problem.drive_noise.min() ** 2 * (space.basis[:, used] ** 2).sum(axis=0)
+    return bool(space.rank > 2 and np.median(space.noise[used] + own) > _STEEPEST_SPLINE**2)
 
 
 def _useful_staircases(problem: PopulationProblem) -> tuple[Staircases, bool]:
