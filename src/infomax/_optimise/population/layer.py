@@ -2,8 +2,8 @@
 
 Filters are free, or centre–surround receptive fields. A rate is `min_rate` + amplitude × height,
 where the amplitude is no parameter, but the largest that the limits allow. Under `total_rate`, a
-last column holds each neuron's *claim*: the logarithm of the share of that amplitude which it takes.
-All amplitudes are then lowered together, if need be, to meet the total.
+last column holds each neuron's *claim*: the logarithm of the share of that amplitude which it
+takes. All amplitudes are then lowered together, if need be, to meet the total.
 """
 
 from dataclasses import dataclass

@@ -71,7 +71,7 @@ def choose_family(
 def _blurs_steps(problem: PopulationProblem, space: WhiteSpace) -> bool:
     """Tell whether a spline can be as steep as noise in the drives lets any curve be.
 
-    Above two dimensions it then ends about 1% above a staircase, whose steps are found less exactly.
+    Above two dimensions it then ends about 1% above a staircase, whose steps are less exact.
     """
     used = slice(problem.n_neurons)
     own = problem.drive_noise.min() ** 2 * (space.basis[:, used] ** 2).sum(axis=0)
