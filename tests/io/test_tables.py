@@ -365,3 +365,12 @@ def test_a_stimulus_lacks_only_the_bookkeeping_that_a_recording_lacks(tmp_path, 
     im.io.write_table(path, {"a": rng.random(40), name: column, "b": rng.random(40)})
     assert im.io.read(path).names == ("a", "b")
     assert (name in im.io.read_stimulus(path).names) == is_stimulus
+
+
+def test_missing_cells_come_as_nan_only_if_asked_for(tmp_path):
+    path = tmp_path / "track.csv"
+    path.write_text(",".join(NAMES) + "\n" + rows() + "1.5,,2.5\nNaN,3,4\n" + rows())
+    with pytest.raises(im.InputError, match=r"line 4[23]"):
+        im.io.read(path)
+    expected = np.vstack([X, [[1.5, np.nan, 2.5], [np.nan, 3, 4]], X])
+    np.testing.assert_array_equal(im.io.read(path, missing=True).values, expected)

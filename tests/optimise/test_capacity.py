@@ -176,3 +176,8 @@ def test_an_unreachable_tol_warns():
 def test_bad_input_is_refused(noise, arguments, message):
     with pytest.raises(im.InputError, match=message):
         im.capacity(noise, **arguments)
+
+
+def test_very_regular_counts_have_a_small_gap():
+    """Their divergence has a cusp at each whole rate, across which Newton's steps would bounce."""
+    assert im.capacity(im.noise.Renewal(1e5), max_rate=29.7, mean_rate=15, tol=1e-4).gap < 1e-4

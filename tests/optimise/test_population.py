@@ -434,3 +434,10 @@ def test_bad_input(change, message):
         im.optimal_population(
             **{"stimulus": NORMAL, "n_neurons": 2, "noise": 1, "max_rate": 1} | change
         )
+
+
+def test_count_noise_may_differ_between_neurons():
+    white, trials = im.stimuli.Gaussian(np.zeros(3), 1), [1, 4]
+    best = im.optimal_population(white, 2, noise=im.noise.Binomial(trials), starts=1, steps=200)
+    expected = sum(im.capacity(im.noise.Binomial(each)).bits for each in trials)
+    assert best.information.bits == pytest.approx(expected, rel=0.01)

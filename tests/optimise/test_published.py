@@ -89,7 +89,16 @@ def test_the_critical_noises_are_those_of_the_manual():
 
 @pytest.mark.parametrize(
     ("total", "shares"),
-    [(0.4, 0.5), (0.4, 0.95), (0.4, 1.05), (0.2, 0.95), (0.2, 1.05), (0.1, 0.95), (0.1, 1.05), (0.4, [1.1, 1.3])],
+    [
+        (0.4, 0.5),
+        (0.4, 0.95),
+        (0.4, 1.05),
+        (0.2, 0.95),
+        (0.2, 1.05),
+        (0.1, 0.95),
+        (0.1, 1.05),
+        (0.4, [1.1, 1.3]),
+    ],
 )
 def test_thresholds_split_below_a_critical_noise(total, shares):
     deviations = np.multiply(shares, critical_noise(total))

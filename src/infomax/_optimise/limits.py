@@ -240,7 +240,8 @@ def population_limits(
         )
     means = np.minimum([upper_limit(mean, "mean_rate") for mean in columns[2]], lows + budget)
     rows = zip(lows, columns[1], means, strict=True)
-    limits = Limits.of_population([checked_limits(noise, *row) for row in rows])
+    each = [checked_limits(noise.neuron(index), *row) for index, row in enumerate(rows)]
+    limits = Limits.of_population(each)
     binds = n_neurons > 1 and np.minimum(limits.budget, limits.room).sum() > budget
     if binds:  # Every mean is then limited, even where `max_rate` is the lower.
         limits = Limits(limits.min_rate, limits.max_rate, means)

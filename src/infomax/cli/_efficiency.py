@@ -228,7 +228,7 @@ def _over_time(
     """Return the stimulus, and the keyword of `bin_recording` that places it in time."""
     x, times = _movie(file, options["variable"]), None
     if x is None:
-        data = _options.read_stimulus(file, columns, timed=sfreq is None, **options)
+        data = _options.read_stimulus(file, columns, timed=sfreq is None, missing=True, **options)
         x, times, sfreq = (
             data.values,
             data.time,

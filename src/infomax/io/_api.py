@@ -115,6 +115,7 @@ def read(
     transpose: bool = False,
     sfreq: float | None = None,
     lazy: bool = False,
+    missing: bool = False,
 ) -> Data:
     """Read a table, array, sound, picture or recording as samples × columns.
 
@@ -131,6 +132,8 @@ def read(
         transpose: Whether a table or an array is stored as channels × samples.
         sfreq: The sampling rate in Hz, for a file that does not give it.
         lazy: Leave recordings and arrays on disk. `values[a:b]` then reads those rows.
+        missing: Read a table's empty and NaN cells as NaN, and do not refuse them. After one
+            of them, any other cell of its column that is no number is NaN too.
 
     Raises:
         InputError: If the file is damaged or ambiguous, or a cell that is wanted is no number.
@@ -158,7 +161,7 @@ def read(
         raise InputError(f"{path.name} has no signals, only {left}; pick some with --columns.")
     chosen = [source.columns[n] for n in numbers]
     for column in chosen:
-        if column.fault:
+        if column.fault and not (missing and column.has_gaps):
             raise InputError(column.fault)
     values = source.take(numbers)
     if not lazy:

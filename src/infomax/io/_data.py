@@ -72,6 +72,7 @@ class Column:
     unit: str = ""  # That of its values as they are read.
     reason: str = ""  # Why it is not taken unless it is asked for.
     fault: str = ""  # Why it cannot be read as numbers, as a message.
+    has_gaps: bool = False  # Whether that is only a missing value.
     step: float = 0.0  # What a recording's stored numbers are multiplied by.
 
 

@@ -249,7 +249,8 @@ def _column(
     place, cells = f"{file}: line {text.line(slip)}", split(content(text[slip]), layout.delimiter)
     cell, width = [*cells[number:], ""][0], len(layout.numeric)
     if len(cells) == width or to_number(cell, layout.decimal) is None:
-        return Column(name, "", unit, fault=_fault(place, name, cell))
+        has_gaps = len(cells) == width and bool(MISSING.fullmatch(cell))
+        return Column(name, "", unit, fault=_fault(place, name, cell), has_gaps=has_gaps)
     fault = f"{place} has {len(cells)} cells where other rows have {width}: {text[slip][:60]!r}."
     return Column(name, "", unit, fault=f"{fault} Mend or delete it.")
 

@@ -217,9 +217,11 @@ def _summits(candidate: Candidate, positions: Array, spacing: float) -> tuple[Ar
     stretch = candidate.problem.stretch
     low = np.maximum(positions - spacing, stretch.low)
     high = np.minimum(positions + spacing, stretch.high)
-    for _ in range(6):
+    for _ in range(20):
         excess, slope, curvature, _ = candidate.expansion(positions, stretch.table(positions))
-        target = (positions + slope / np.maximum(-curvature, 1e-14)).clip(low, high)
+        low, high = np.where(slope > 0, positions, low), np.where(slope < 0, positions, high)
+        target = positions + slope / np.maximum(-curvature, 1e-14)
+        target = np.where((low <= target) & (target <= high), target, (low + high) / 2)
         rise = slope * (target - positions)  # Twice what a parabola would add.
         positions = target
         if (rise < 1e-13 + 0.02 * np.abs(excess)).all():  # It would loosen the bound by 2% at most.
