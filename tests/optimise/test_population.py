@@ -94,6 +94,15 @@ def test_binary_cells_meet_the_closed_form(polarity, count, stimulus):
     assert best.information.bits == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_total_rate_alone_is_shared_by_the_neurons_needs():
+    """The cell with the higher threshold fires less often, and the split must survive rescaling."""
+    options = {"noise": "poisson", "family": "binary", "polarity": "on"}
+    best = im.optimal_population(NORMAL, 2, total_rate=2, **options).information.bits
+    for first in (0.6, 0.8, 1):
+        fixed = im.optimal_population(NORMAL, 2, mean_rate=[first, 2 - first], **options)
+        assert best >= fixed.information.bits - 1e-5
+
+
 @pytest.mark.parametrize(("size", "total"), [(2, 0.4), (6, 1)])
 def test_reliable_cells_under_a_total_rate_reach_the_greatest_entropy(size, total):
     """Their summed count then has the geometric distribution, cut off at their number."""
@@ -368,7 +377,9 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path, monkeypatch, unmeas
     np.testing.assert_allclose(best.encoder.matrix, expected, atol=1e-4)
 
 
-def test_such_a_checkpoint_gives_the_default_search_its_first_filters(tmp_path, monkeypatch):
+def test_such_a_checkpoint_gives_the_default_search_its_first_filters(
+    tmp_path, monkeypatch, unmeasured
+):
     path = shutil.copy(Path(__file__).parents[1] / "saved/population-checkpoint-1.npz", tmp_path)
     with np.load(path) as saved:
         filters = saved["best" if saved["value"] < saved["best_value"] else "parameters"][:, :3]

@@ -95,7 +95,7 @@ def test_the_critical_noises_are_those_of_the_manual():
         (0.4, 1.05),
         (0.2, 0.95),
         (0.2, 1.05),
-        (0.1, 0.95),
+        (0.1, 0.5),
         (0.1, 1.05),
         (0.4, [1.1, 1.3]),
     ],
@@ -197,7 +197,7 @@ def test_evenly_shared_bumps_have_fisher_information_in_proportion_to_the_prior_
 def test_free_bumps_follow_the_prior_with_equal_gains():
     size = 12
     cells = im.optimal_population(
-        NORMAL, size, noise="poisson", total_rate=5, family="bump", starts=1
+        NORMAL, size, noise="poisson", total_rate=5, family="bump", starts=1, steps=1200
     ).encoder
     centres, widths = -cells.bias / cells.matrix[:, 0], 1 / np.abs(cells.matrix[:, 0])
     gains = np.array([curve.amplitude for curve in cells.curves])

@@ -96,6 +96,8 @@ class StimulusNodes:
         self._layer, self._stimulus, self._space = layer, stimulus, space
         stepped = layer.family.n_steps > 0
         resolution = 64 if stepped else int(np.clip(1.5 * problem.span.sum(), 64, 256))
+        if stepped and problem.drive_noise.any():  # Its steps reach beyond the cells around them.
+            resolution = 160
         self._scores = np.linspace(-4.5, 4.5, resolution)
         self._deviation = np.sqrt(space.noise)
         self._planes: dict[float, Nodes] = {}

@@ -159,7 +159,9 @@ class TunableLayer:
 
     def start(self, filters: Array, thresholds: Array) -> Array:
         """Return parameters with curves that rise near `thresholds`, and equal claims."""
-        claims = np.zeros((len(filters), int(self.problem.shares_budget)))
+        # With no ceiling, each could take the whole budget, so claims start with room to grow.
+        claim = 0 if np.isfinite(self.problem.limits.room).any() else -np.log(len(filters)) / 2
+        claims = np.full((len(filters), int(self.problem.shares_budget)), claim)
         return np.hstack([filters, self.family.initial(thresholds), claims])
 
     def parts(self, parameters: Traced) -> Parts:
@@ -196,14 +198,20 @@ class TunableLayer:
         def least(first: Traced, second: Traced) -> Traced:
             return -rounding * anp.logaddexp(first / -rounding, second / -rounding)
 
+        def within(room: Array, logs: Traced) -> Traced:
+            if not (self.family.highest and np.isfinite(room).any()):
+                return logs
+            return least(logs, np.log(np.minimum(room / self.family.highest, HUGE)))
+
         mean = mean + 1 / HUGE
         logs = np.log(np.minimum(limits.budget, HUGE)) - anp.log(mean)
-        if self.family.highest and np.isfinite(limits.room).any():
-            logs = least(logs, np.log(np.minimum(limits.room / self.family.highest, HUGE)))
-        if self.problem.shares_budget:
-            logs = logs + parts.claims.reshape(-1)
-            logs = logs + least(0.0, anp.log(self.problem.total_budget / (anp.exp(logs) @ mean)))
-        return anp.exp(logs)
+        if not self.problem.shares_budget:
+            return anp.exp(within(limits.room, logs))
+        # A claim is a share of what the user's limits allow, whatever narrower ones a search takes.
+        room = self.problem.limits.room
+        logs = within(room, logs) + parts.claims.reshape(-1)
+        logs = logs + least(0.0, anp.log(self.problem.total_budget / (anp.exp(logs) @ mean)))
+        return anp.exp(within(np.where(limits.room < room, limits.room, np.inf), logs))
 
     def bounds(self, blur: float) -> tuple[Array, Array]:
         """Return the range of each column. Filters are kept within theirs by `project`."""

@@ -26,7 +26,7 @@ Sampled = Callable[[Array, float, np.random.Generator, Array], tuple[float, Arra
 # The blurs of each start and of the final climb, in deviations of the drive.
 _FINE_START, _FINE_FINAL = (0.15, 0.04), (0.04, 0.01, 2.5e-3, 6e-4, 1.5e-4)
 _COARSE_START, _COARSE_FINAL = (0.22,), (0.14, 0.08)  # Cells in a plane resolve no more.
-# In one solution of the final climb. A longer leap, or any before the thresholds have settled, can
+# In one solution. A longer leap, or any at the first blur before the thresholds have settled, can
 # silence a neuron, whose gradient then vanishes.
 _CLAIM_REACH = 1
 _SETTLED_SHARE = 1e-3  # L-BFGS has converged if its last solution gained a smaller share.
@@ -166,7 +166,7 @@ class QuasiNewton:
 
         reach = np.full_like(start, np.inf)
         layer.family.thresholds(layer.split(reach)[1])[:] = self._nodes.reach(blur)
-        layer.split(reach)[2][:] = _CLAIM_REACH if final else 0
+        layer.split(reach)[2][:] = _CLAIM_REACH if blur < self._start_blurs[0] else 0
         low, high = layer.bounds(blur)
         low, high = np.maximum(low, start - reach), np.minimum(high, start + reach)
         result = minimize(

@@ -52,7 +52,7 @@ class ResponseTables:
     ) -> None:
         problem, steps, self._noise = layer.problem, layer.family.n_steps, noise
         span, floor = problem.span_in(noise), problem.limits.min_rate
-        if steps and shift is None:
+        if steps and shift is None and not problem.limits_mean:  # A budget may use far less.
             widest = min(_SPAN_PER_STEP * steps, widest)
         self.widening = np.maximum(span / widest, 1)
         low = noise.stabilise(floor)
