@@ -207,6 +207,14 @@ def test_a_large_population_makes_use_of_correlated_noise(unmeasured):
     assert abs(overlaps[0, 2]) < 0.3
 
 
+def test_no_neuron_is_lost_among_inputs_of_pure_noise(unmeasured):
+    """Four of sixty inputs carry a signal, and a filter that loses it has no gradient back."""
+    stimulus = im.stimuli.Gaussian(np.zeros(60), np.diag([2.0] * 4 + [1e-3] * 56))
+    best = im.optimal_population(stimulus, 16, noise=4, input_noise=1, mean_rate=1, steps=300)
+    squares = best.encoder.matrix**2
+    assert (squares[:, :4].sum(axis=1) > 0.9 * squares.sum(axis=1)).all()
+
+
 def test_input_noise_makes_the_ica_filters_poor():
     stimulus = im.stimuli.Independent([cases.SOURCE] * 2, cases.MIXING)
     unmixing, step = np.linalg.inv(cases.MIXING), im.tuning.Staircase([0], [0, cases.PAIR_RATE])
