@@ -50,7 +50,7 @@ def _into_zeros(_: Array, x: Array, start: int, stop: int | None) -> Any:
 
 
 columns = primitive(lambda x, start, stop: x[:, start:stop])
-"""Slice the second axis. Autograd's own indexing scatters gradients, which is ten times slower."""
+"""Slice the second axis. Autograd's own indexing scatters gradients, which is far slower."""
 defvjp(columns, _into_zeros)
 
 level_shares = primitive(lambda above: _differences(above))

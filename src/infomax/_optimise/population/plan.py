@@ -98,10 +98,10 @@ def _useful_staircases(problem: PopulationProblem) -> tuple[Staircases, bool]:
         more = int(np.clip(2 * count - 1, _FEWEST_SOFT_LEVELS, _MOST_SOFT_LEVELS))
         places = np.linspace(0, count - 1, more)
         positions = np.interp(places, range(count), positions)
-        if below is not None:
-            ends = np.r_[below[0] / 2, below, (1 + below[-1]) / 2]
-            cuts = (places[1:] + places[:-1]) / 2
-            below = np.interp(cuts, np.r_[0, np.arange(count - 1) + 0.5, count - 1], ends)
+        assert below is not None
+        ends = np.r_[below[0] / 2, below, (1 + below[-1]) / 2]
+        cuts = (places[1:] + places[:-1]) / 2
+        below = np.interp(cuts, np.r_[0, np.arange(count - 1) + 0.5, count - 1], ends)
     heights = noise.unstabilise(positions) - limits.min_rate
     return Staircases(heights / heights[-1], below), has_enough
 
