@@ -11,13 +11,14 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import infomax as im
-from infomax._ica import backend, compiled, feeds
-from infomax._ica.backend import namespace, row_sums
+from infomax._ica import backend, compiled
+from infomax._ica.backend import column_sums, kept, namespace, row_sums
 from infomax._ica.compiled import formulas, library, tiles
 from infomax._ica.densities import ExtendedDensity, LearnedDensity, LogisticDensity
 from infomax._ica.feeds import MemoryFeed
-from infomax._ica.passes import OverSources, Pass, energies, entropies
+from infomax._ica.passes import OverSources, Pass, energies, entropies, product
 from infomax._ica.reliability import Scatter
+from infomax._ica.rows import OverRows
 from tests.mixtures import leak, mixture
 
 RNG = np.random.default_rng(0)
@@ -80,6 +81,37 @@ def test_reliability_and_entropies_are_those_of_arrays():
         np.testing.assert_allclose(fast, plain, atol=1e-3)
 
 
+def of_each_sample(y):
+    squares = column_sums(y * y)
+    return {"y": kept(y), "squares": kept(squares), "weighted": product(y * squares, y)}
+
+
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        np.ascontiguousarray,
+        np.asfortranarray,
+        lambda x: x[::-1, ::-1],
+        lambda x: x.astype("f4").repeat(2, axis=1)[:, ::2],
+        lambda x: x.astype("i4"),
+        lambda x: x.astype(">f8"),
+    ],
+)
+def test_rows_of_any_layout_are_read_where_they_lie(arrange, precise):
+    x, skip = arrange(1e6 + 50 * RNG.laplace(size=(1500, 11))), np.array([[0, 103], [700, 701]])
+    centre, factors = 1e6 + RNG.normal(size=11), RNG.uniform(0.01, 0.03, 11)
+    for matrix, share in (None, 1), (RNG.normal(size=(6, 11)), 1), (np.eye(11), 0.3):
+        work = OverRows(centre, factors, matrix, of_each_sample, precise, skip, compiled=True)
+        with backend.shared_pool() as pool:
+            found, chosen = work(pool, x, 100, share)
+        assert share < 1 or chosen.tolist() == [*range(3, 600), *range(601, 1500)]
+        y = ((x[chosen] - centre) * factors).T
+        y = y if matrix is None else matrix @ y
+        squares = np.sum(y * y, axis=0, keepdims=True)
+        assert_same_sums(found, {"y": y, "squares": squares, "weighted": y * squares @ y.T}, 1e-5)
+
+
 @pytest.mark.parametrize(("precise", "error"), [(False, 1e-6), (True, 1e-14)])
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
 def test_functions_are_accurate_to_their_last_digits(name, precise, error):
@@ -128,7 +160,7 @@ def test_any_number_of_threads_and_of_callers_gives_one_result(monkeypatch):
 def test_a_system_that_forbids_new_code_gets_the_same_fit_from_arrays(monkeypatch):
     fit = partial(im.ica, X, tuning="extended", tol=1e-7)
     expected = fit()
-    monkeypatch.setattr(feeds, "_can_compile", lambda: False)
+    monkeypatch.setattr(compiled, "can_compile", lambda: False)
     monkeypatch.setattr(compiled, "CompiledJob", None)
     np.testing.assert_allclose(fit().unmixing @ expected.mixing, np.eye(8), atol=1e-4)
 

@@ -15,7 +15,8 @@ From the solver on, nothing touches samples except through `Feed.sum(function)`:
 block goes in, and small sums come out. So one solver serves every kind of input. `passes` defines
 that seam and the functions that several stages share. `densities` has the models of the sources,
 `histograms` the grid and splines of the learned one, and `backend` arrays, threads and memory.
-On large inputs, a pass is recorded by `tracing` and runs as `compiled` code on all cores.
+On large inputs, a `compilable` pass is recorded by `tracing`, and runs as `compiled` code on all
+cores. So do the passes over the recording's own rows, which are each an `OverRows`.
 
 A new density is one class in `densities`, and a new place for samples to live one in `feeds`.
 """

@@ -33,6 +33,8 @@ _FEWEST_PER_WEIGHT = 4
 """Samples, below which a fit warns. A two-minute run of 64-channel EEG has 5, and is usable."""
 _FEWEST_PER_COMPONENT = 4
 """Samples, below which data with more channels than samples are taken to be transposed."""
+_WORTH_COMPILING = 2**17
+"""Numbers in a recording. A fit of fewer is over before compiled code would have been loaded."""
 _UNCONVERGED = ContextVar("unconverged", default=ConvergenceWarning)
 _CHECKPOINT_VERSION = "infomax ica checkpoint 1"
 _SAME_WHITENING = 1e-4
@@ -115,7 +117,7 @@ def ica(
     if wanted and rows.n_samples <= rows.n_channels:
         projection = Projection.of(rows, bad, int(wanted), standardise)
         rows, bad, rounding = projection.scores, projection.bad, 0
-    rows = moved(rows, device)
+    rows = _for_a_fit(moved(rows, device))
 
     with threads(), store or nullcontext():
         found = screen_rows(rows, bad, rounding, progress)
@@ -221,7 +223,12 @@ def screen(x: Any, bad: Any = None, *, progress: bool | None = None) -> Screenin
 
 def screen_with_moments(x: Array, bad: Any, rounding: Any) -> Screened:
     """Screen `x` as `ica` does, which takes the result as `bad=` and then goes on from there."""
-    return screen_rows(_recording(x), bad, rounding, progress=False)
+    return screen_rows(_for_a_fit(_recording(x)), bad, rounding, progress=False)
+
+
+def _for_a_fit(rows: RowReader) -> RowReader:
+    rows.compiled = rows.n_samples * rows.n_channels >= _WORTH_COMPILING
+    return rows
 
 
 def _recording(x: Any, wanted: Any = None) -> RowReader:

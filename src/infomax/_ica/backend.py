@@ -88,6 +88,21 @@ def row_sums(array: Any) -> Any:
     return double(array @ namespace(array).ones_like(array[0]))
 
 
+def column_sums(array: Any) -> Any:
+    """Return the sum over the rows, as one row."""
+    if isinstance(array, Traced):
+        return Traced("column_sums", (array,), 1, array.dtype)
+    return namespace(array).sum(array, axis=0, keepdims=True)
+
+
+def kept(array: Any) -> Any:
+    """Return the values themselves in float32, as a result with one column to a sample."""
+    if isinstance(array, Traced):
+        return array.derived("kept", array)
+    xp = namespace(array)
+    return xp.astype(array, xp.float32, copy=False)
+
+
 @lru_cache(maxsize=4)
 def _ones(length: int, dtype: np.dtype[Any]) -> Array:
     return np.ones(length, dtype)

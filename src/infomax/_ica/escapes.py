@@ -13,7 +13,6 @@ Each proposal keeps the determinant, so the objective is a sum of one cost for e
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +20,7 @@ import numpy as np
 import scipy  # Its modules load on first use, which most fits never make.
 
 from .._core.checks import Array
-from .backend import Block, Sums, add_up, double, namespace, row_sums
+from .backend import Block, Sums, column_sums, row_sums
 from .densities import SPARSE, Density
 from .descent import lowest_eigenvalues
 from .passes import (
@@ -32,7 +31,6 @@ from .passes import (
     entropies,
     pair_cumulants,
     product,
-    sources,
     unit_rows,
 )
 
@@ -192,7 +190,7 @@ def _hidden_sources(feed: Feed, unit: Array, plain: Array) -> list[_Recombinatio
     """
     if len(plain) < 2:
         return []
-    sums = feed.sum(_Moments(unit[plain]))
+    sums = feed.sum(OverSources(unit[plain], _weighted_moments))
     axes = np.linalg.eigh(sums["fourth"])[1].T
     directions = [axes[0], axes[1], axes[-1]]
     if sums["third"].any():
@@ -215,18 +213,10 @@ def _features(density: Density, y: Block) -> Sums:
     return sums | {f"{name} outer": product(each, each) for name, each in features.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class _Moments:
-    """Sums y and y yᵀ, weighted by |y|² less its mean: these point to skew and to kurtosis."""
-
-    directions: Array
-
-    def __call__(self, block: Block) -> Sums:
-        return add_up(map(self._tile, sources(self.directions, block, precise=False)))
-
-    def _tile(self, y: Block) -> Sums:
-        excess = namespace(y).sum(y * y, axis=0) - len(y)
-        return {"third": double(y @ excess), "fourth": double((y * excess) @ y.T)}
+def _weighted_moments(y: Block) -> Sums:
+    """Sum y and y yᵀ, weighted by |y|² less its mean: these point to skew and to kurtosis."""
+    weighted = y * (column_sums(y * y) - len(y))
+    return {"third": row_sums(weighted), "fourth": product(weighted, y)}
 
 
 def pinned_start(

@@ -15,13 +15,29 @@ from .._core.checks import Array
 from .._core.devices import to_device, to_numpy
 from . import backend
 from . import stretches as _stretches
-from .backend import Block, Sums, add_up, like, namespace, shared_pool, thread_map
+from .backend import (
+    Block,
+    Pool,
+    Sums,
+    add_up,
+    like,
+    namespace,
+    shared_pool,
+    thread_map,
+)
+from .compilable import can_compile
 from .passes import BlockFunction, Feed, OverRuns, OverSources, head
-from .rows import DaskReader, RowReader, added_in_groups, computed, samples_per_block, task_maker
+from .rows import (
+    DaskReader,
+    OverRows,
+    RowReader,
+    added_in_groups,
+    computed,
+    samples_per_block,
+    task_maker,
+)
 from .whitening import Whitening
 
-_WORTH_COMPILING = 2**17
-"""Numbers in a recording. A fit of fewer is over before compiled code would have been loaded."""
 _WORTH_A_THREAD, _WORTH_A_TASK = 2**17, 2**21
 """Numbers that a thread must get to repay being woken, and a cluster's task being scheduled."""
 _MOST_GROUPS = 64
@@ -36,10 +52,10 @@ _GOLDEN_RATIO = 0.6180339887498949
 
 def feed_for(rows: RowReader, whitening: Whitening, device: Any) -> Feed:
     """Return the whitened samples: as one float32 copy if there is room, or else as a stream."""
-    stream = StreamFeed(rows, whitening, rows.n_samples * len(whitening.matrix) >= _WORTH_COMPILING)
+    stream = StreamFeed(rows, whitening.over_rows(rows.compiled))
     if isinstance(rows, DaskReader):
-        chunks = rows.tasks(partial(_whitened, whitening), stream.length)
-        return DaskFeed(chunks, stream.n_components, stream.n_samples, stream.compiled)
+        chunks = rows.tasks(partial(_whitened, stream.whitening, 1, None), stream.length)
+        return DaskFeed(chunks, stream.n_components, stream.n_samples, rows.compiled)
     n_bytes = 4 * stream.n_components * stream.n_samples
     if device is not None or rows.is_tensor:
         if not rows.is_tensor:
@@ -48,7 +64,7 @@ def feed_for(rows: RowReader, whitening: Whitening, device: Any) -> Feed:
             )
         return DeviceFeed(stream.blocks(), device)
     if backend.fits(n_bytes) if rows.in_memory else n_bytes <= backend.SMALL:
-        return MemoryFeed(stream.blocks(), stream.compiled)
+        return MemoryFeed(stream.blocks(), rows.compiled)
     return stream
 
 
@@ -75,7 +91,7 @@ class MemoryFeed:
         return add_up(thread_map(work, groups))
 
     def _tiling(self, share: float) -> Any:
-        if share not in self._tilings and self.compiled and _can_compile():
+        if share not in self._tilings and self.compiled and can_compile():
             from .compiled import Tiling
 
             self._tilings[share] = Tiling([head(block, share) for block in self.blocks])
@@ -145,14 +161,13 @@ class StreamFeed:
     """Reads and whitens a `share` of the recording anew on each pass, and so holds no copy."""
 
     rows: RowReader
-    whitening: Whitening
-    compiled: bool
+    whitening: OverRows
     share: float = 1
     counted: int = 0
 
     @property
     def n_components(self) -> int:
-        return len(self.whitening.matrix)
+        return self.whitening.n_rows
 
     @property
     def n_samples(self) -> int:
@@ -167,15 +182,14 @@ class StreamFeed:
 
     def sum(self, function: BlockFunction) -> Sums:
         """Return the sum of `function` over all blocks."""
-        return self.rows.sum(partial(self._visit, _fastest(function, self.compiled)), self.length)
-
-    def _visit(self, function: BlockFunction, rows: Any, start: int) -> Sums:
-        block = self.whitening.block(rows, start, self.share)
-        return function(block) if block.shape[1] else {}
+        work = partial(_sum_chunk, function, self.rows.compiled)
+        whiten = partial(_whitened, self.whitening, self.share, None)
+        return self.rows.sum(lambda rows, start: work(whiten(rows, start)), self.length)
 
     def blocks(self) -> list[Any]:
         """Return the blocks themselves."""
-        return self.sum(lambda block: {"blocks": [block]})["blocks"]
+        whiten = partial(_whitened, self.whitening, self.share)
+        return self.rows.shared_sum(whiten, self.length)["blocks"]
 
     def subsample(self, n_samples: int) -> Feed:
         """Return scattered samples, held in memory if they are few."""
@@ -190,7 +204,7 @@ class StreamFeed:
         return self._held(self.share * _held_share(self, length * most)).batches(length, most)
 
     def _held(self, share: float) -> MemoryFeed:
-        return MemoryFeed(replace(self, share=share).blocks(), self.compiled)
+        return MemoryFeed(replace(self, share=share).blocks(), self.rows.compiled)
 
 
 class DaskFeed:
@@ -260,15 +274,9 @@ def _scattered(length: int, count: int) -> Array:
 
 
 def _fastest(function: BlockFunction, compiled: bool) -> BlockFunction:
-    if compiled and isinstance(function, OverSources | OverRuns) and _can_compile():
+    if compiled and isinstance(function, OverSources | OverRuns) and can_compile():
         return function.compiled
     return function
-
-
-def _can_compile() -> bool:
-    from .compiled import can_compile
-
-    return can_compile()
 
 
 def _sum_over(function: BlockFunction, blocks: list[Array]) -> Sums:
@@ -277,9 +285,13 @@ def _sum_over(function: BlockFunction, blocks: list[Array]) -> Sums:
         return add_up(map(function, blocks))
 
 
-def _whitened(whitening: Whitening, rows: Array, start: int) -> Sums:
-    block = whitening.block(rows, start)
-    return {"blocks": [block]} if block.size else {}
+def _whitened(whitening: OverRows, share: float, pool: Pool | None, rows: Any, start: int) -> Sums:
+    """Return a `share` of the kept rows. What all threads made at once is cut into blocks."""
+    block = whitening(pool, rows, start, share)[0]["block"]
+    n_components, n_samples = block.shape
+    length = samples_per_block(n_components) if pool else max(n_samples, 1)
+    blocks = [block[:, first : first + length] for first in range(0, n_samples, length)]
+    return {"blocks": blocks} if blocks else {}
 
 
 def _sum_chunk(function: BlockFunction, compiled: bool, chunk: Sums) -> Sums:

@@ -15,9 +15,9 @@ from .._core.devices import to_numpy
 from .._core.errors import DataWarning, warn
 from .._core.numerics import HUGE
 from . import stretches as _stretches
-from .backend import Sums, double, like, namespace, thread_map, threads
+from .backend import Block, Pool, Sums, column_sums, double, kept, thread_map, threads
 from .bulk import THRESHOLDS, Bulk, RowSample, excursions, fit_bulk
-from .rows import RowReader, centred, samples_per_block, select
+from .rows import OverRows, RowReader, samples_per_block
 
 _EXACT = 1e-14
 """A squared sine below this is an error of the arithmetic."""
@@ -177,7 +177,10 @@ def _pulses(peaks: Array, bulk: Bulk) -> Pulses:
 
 def _excursions(rows: RowReader, skip: Array, bulk: Bulk, least: float) -> Excursions:
     """Return the excursions that reach a squared distance over `least`."""
-    sums = rows.sum(partial(_block_excursions, bulk, least, skip))
+    work = OverRows(
+        bulk.centre, 1 / bulk.scale, bulk.matrix.T, _squares, False, skip, rows.compiled
+    )
+    sums = rows.shared_sum(partial(_block_excursions, work, bulk, least))
     stretches, values = np.concatenate(sums["stretches"]), np.concatenate(sums["peaks"])
     peaks, furthest = (
         bulk.white(values),
@@ -208,27 +211,30 @@ def _lone_channels(peaks: Array, bulk: Bulk) -> Array:
     return np.where(np.vecdot(rest, rest) <= slack, best, -1)
 
 
-def _block_excursions(bulk: Bulk, least: float, skip: Array, block: Any, start: int) -> Sums:
+def _squares(y: Block) -> Sums:
+    return {"squares": kept(column_sums(y * y))}
+
+
+def _block_excursions(
+    work: OverRows, bulk: Bulk, least: float, pool: Pool | None, block: Any, start: int
+) -> Sums:
     """Return the excursions that reach `least` or may go on in the next block, with their peaks."""
-    edges = start, start + len(block)
-    block, numbers = select(block, start, skip)
-    xp, values = namespace(block), centred(block, bulk.centre)
-    values *= like(1 / bulk.scale, values)
-    values = xp.astype(values, xp.float32)
-    white = values @ like(bulk.matrix, values)
-    squares = np.fmin(to_numpy(double(xp.vecdot(white, white))), HUGE)  # Overflow may give NaN.
+    terms, chosen = work(pool, block, start)
+    edges, numbers = (start, start + len(block)), start + chosen
+    squares = np.fmin(to_numpy(double(terms["squares"][0])), HUGE)  # Overflow may give NaN.
     stretches, peaks = _stretches.NONE, np.empty(0, np.intp)
     if squares.max(initial=0) > least or squares[[0, -1][: len(squares)]].sum() > bulk.tail:
         out = np.flatnonzero(squares > bulk.tail)
-        changes = xp.diff(white[out], axis=0)
-        steps = np.where(np.diff(numbers[out]) == 1, to_numpy(xp.vecdot(changes, changes)), np.inf)
+        changes = np.diff(bulk.white(to_numpy(double(block[chosen[out]]))), axis=0)
+        steps = np.where(np.diff(numbers[out]) == 1, np.vecdot(changes, changes), np.inf)
         found = excursions(squares[out], steps, bulk.tail) if len(out) else stretches
         owners = np.repeat(np.arange(len(found)), found[:, 1] - found[:, 0])
         peaks = out[np.lexsort([-squares[out], owners])[found[:, 0]]]
         stretches = numbers[out][found - np.array([0, 1])] + [0, 1]
         wanted = (squares[peaks] > least) | (stretches == edges).any(axis=1)
         stretches, peaks = stretches[wanted], peaks[wanted]
-    return {"stretches": [stretches], "peaks": [to_numpy(double(block[peaks]))], "starts": [start]}
+    values = to_numpy(double(block[chosen[peaks]]))
+    return {"stretches": [stretches], "peaks": [values], "starts": [start]}
 
 
 def _thinned(found: Excursions) -> Excursions:

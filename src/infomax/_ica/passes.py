@@ -28,6 +28,7 @@ from .backend import (
     row_sums,
     tally,
 )
+from .compilable import Compilable
 from .densities import Density, deviations
 from .histograms import position, spacing_entropy
 from .tracing import Traced
@@ -79,7 +80,7 @@ def averaged(sums: Sums, count: float) -> Sums:
     return {name: value / count for name, value in sums.items()}
 
 
-class OverSources:
+class OverSources(Compilable):
     """A `BlockFunction` that adds up `terms` of the sources y = W x, over a `share` of the samples.
 
     `terms` takes a tile of y, which it may overwrite, and returns sums over its samples. It is
@@ -94,7 +95,6 @@ class OverSources:
         share: float = 1,
     ) -> None:
         self.unmixing, self.terms, self.precise, self.share = unmixing, terms, precise, share
-        self._job: Any = None
 
     def __call__(self, block: Block) -> Sums:
         return add_up(
@@ -106,27 +106,19 @@ class OverSources:
         self.unmixing = unmixing
         return self
 
-    def shared_out(self, tiling: Any, pool: Pool) -> Sums:
+    def shared_out(self, tiling: Any, pool: Pool | None) -> Sums:
         """Return the sums over a `compiled.Tiling`, from all threads of `pool`."""
-        self._job = self._job or self._new_job()
-        return self._job(self.unmixing, tiling, pool)
+        return self._job(len(self.unmixing), self.precise)(self.unmixing, tiling, pool)
 
     def compiled(self, block: Array) -> Sums:
         """Return what a call does, from compiled code on this thread."""
         from .compiled import Tiling
 
-        return self._new_job()(self.unmixing, Tiling([head(block, self.share)]))
-
-    def _new_job(self) -> Any:
-        from .compiled import CompiledJob
-
-        return CompiledJob(
-            self.terms, self.unmixing.shape, np.float64 if self.precise else np.float32
-        )
+        return self.shared_out(Tiling([head(block, self.share)]), None)
 
 
 @dataclass(frozen=True, eq=False)
-class OverRuns:
+class OverRuns(Compilable):
     """Like `OverSources`, for statistics that are not linear in the sums over each `run` samples.
 
     `terms` gives `run_sums` and `run_products` under the names `by_run`, and `pooled` takes all
@@ -147,11 +139,10 @@ class OverRuns:
 
     def compiled(self, block: Array) -> Sums:
         """Return what a call does, from compiled code on this thread."""
-        from .compiled import CompiledJob, Tiling
+        from .compiled import Tiling
 
-        job = CompiledJob(self.terms, self.unmixing.shape, np.float32)
-        stacks = job.by_task(self.unmixing, Tiling([head(block, self.share)], self.run))
-        sums = {name: double(stack) for name, stack in stacks.items()}
+        tiling = Tiling([head(block, self.share)], self.run)
+        sums = self._job(len(self.unmixing), False).by_task(self.unmixing, tiling)
         return self.pooled({k: v if k in self.by_run else v.sum(axis=0) for k, v in sums.items()})
 
 

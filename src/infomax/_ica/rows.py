@@ -7,6 +7,7 @@ array is read on whichever scheduler is active: its samples stay on the workers,
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,15 +21,20 @@ from .._core.errors import InputError
 from . import stretches as _stretches
 from .backend import (
     SMALL,
+    Block,
+    Pool,
     Sums,
     add_up,
     double,
     full_precision,
     is_on_cpu,
+    kept,
     like,
     namespace,
+    shared_pool,
     thread_map,
 )
+from .compilable import Compilable, can_compile
 
 RowFunction: TypeAlias = Callable[[Any, int], Sums]
 """Takes consecutive rows and the number of the first. Its arrays add up, and its lists join."""
@@ -38,6 +44,10 @@ _BLOCK, _SHORTEST_BLOCK = 2**19, 4096
 autocorrelations."""
 _READ, _LONGEST_READ = 2**21, 2**25
 """Numbers to a read from a file: enough to repay the call, and at most 256 MB of float64."""
+_SHARED_BLOCK = 2**22
+"""Numbers that all threads read together, so that Python's part between them is small."""
+_WORTH_COMPILING = 2**24
+"""Numbers in a recording, from which its screening alone repays loading compiled code."""
 _GPU_BLOCK = 2**25  # Numbers: 256 MB in float64.
 _SPANS_AT_ONCE, _BLOCKS_PER_SPAN = 64, 16
 """Reads that are shared among the threads before their sums are added, and the blocks in each."""
@@ -62,7 +72,24 @@ class RowReader:
         xp, dtype = (namespace(data), data.dtype) if self.is_tensor else (np, np.dtype(data.dtype))
         self.is_integer = not xp.isdtype(dtype, "real floating")
         self.precision = float(xp.finfo(xp.float64 if self.is_integer else dtype).eps)
+        self.compiled = self.n_samples * self.n_channels >= _WORTH_COMPILING
         self._lock = threading.Lock()
+
+    def shared_sum(
+        self, function: Callable[[Pool | None, Any, int], Sums], length: int | None = None
+    ) -> Sums:
+        """Like `sum`, for a function that leaves its work to an `OverRows`, with the pool it gets.
+
+        Rows in memory are then read by all threads at once, which never meet at the GIL.
+        """
+        if self.compiled and self.in_memory and not self.is_tensor and can_compile():
+            from .compiled import RowTiling
+
+            if RowTiling.reads_in_place(self.data):
+                length = max(_SHARED_BLOCK // self.n_channels, _SHORTEST_BLOCK)
+                with shared_pool() as pool:
+                    return _fold(partial(function, pool), self.data, 0, length)
+        return self.sum(partial(function, None), length)
 
     def sum(self, function: RowFunction, length: int | None = None) -> Sums:
         """Return the total of `function` over blocks of about `length` rows, in order."""
@@ -105,7 +132,7 @@ class RowReader:
         return np.concatenate(self.sum(partial(_sampled, skip, share))["rows"])
 
     def count(self, skip: Array, share: float) -> int:
-        """Return how many rows `select` keeps, without reading any."""
+        """Return how many rows make up a `share` of those outside `skip`, without reading any."""
         n = self.n_samples
         starts = range(0, n, _READ)
         return sum(len(_chosen(start, min(start + _READ, n), skip, share)) for start in starts)
@@ -162,6 +189,42 @@ class DaskReader(RowReader):
             chunks, starts = zip(*self._chunks[i : i + _FETCHED], strict=True)
             for values, start in zip(dask.compute(*chunks), starts, strict=True):
                 self._write(values, start, out)
+
+
+@dataclass(frozen=True, eq=False)
+class OverRows(Compilable):
+    """`terms` of y = `matrix` (x − `centre`) `factors`, for rows x outside the stretches `skip`.
+
+    `terms` is as for `passes.OverSources`, and may also return what is `kept` of each sample.
+    """
+
+    centre: Array
+    factors: Array
+    matrix: Array | None
+    terms: Callable[[Block], Sums]
+    precise: bool
+    skip: Array
+    compiled: bool
+
+    @property
+    def n_rows(self) -> int:
+        """Those of y."""
+        return len(self.centre if self.matrix is None else self.matrix)
+
+    def __call__(
+        self, pool: Pool | None, block: Any, start: int, share: float = 1
+    ) -> tuple[Sums, Array]:
+        """Return the terms of a `share` of the block's rows, and their places in it."""
+        chosen = _chosen(start, start + len(block), self.skip, share)
+        if self.compiled and len(chosen) and isinstance(block, np.ndarray) and can_compile():
+            from .compiled import RowTiling
+
+            tiling = RowTiling(block, chosen, self.centre, self.factors)
+            return self._job(self.n_rows, self.precise)(self.matrix, tiling, pool), chosen
+        values = centred(_taken(block, chosen), self.centre)
+        values *= like(self.factors, values)
+        y = (values if self.precise else kept(values)).T
+        return self.terms(y if self.matrix is None else like(self.matrix, y) @ y), chosen
 
 
 def reader_for(x: Any, name: str = "x") -> RowReader:
@@ -226,20 +289,19 @@ def _fold(function: RowFunction, rows: Any, start: int, length: int) -> Sums:
         return add_up(function(rows[i : i + length], start + i) for i in firsts)
 
 
-def select(block: Any, start: int, skip: Array, share: float = 1) -> tuple[Any, Array]:
-    """Return a `share` of the rows outside the stretches `skip`, and their numbers.
-
-    The choice depends on a row's number alone, so it is the same however the blocks are cut.
-    """
-    chosen = _chosen(start, start + len(block), skip, share)
-    if len(chosen) < len(block):
-        # For short rows, NumPy's `take` is many times as fast as its indexing.
-        in_rows = isinstance(block, np.ndarray) and block.flags.c_contiguous
-        block = block.take(chosen, axis=0) if in_rows else block[chosen]
-    return block, chosen + start
+def _taken(block: Any, chosen: Array) -> Any:
+    if len(chosen) == len(block):
+        return block
+    # For short rows, NumPy's `take` is many times as fast as its indexing.
+    in_rows = isinstance(block, np.ndarray) and block.flags.c_contiguous
+    return block.take(chosen, axis=0) if in_rows else block[chosen]
 
 
 def _chosen(start: int, stop: int, skip: Array, share: float) -> Array:
+    """Return the places of a `share` of the rows outside the stretches `skip`.
+
+    The choice depends on a row's number alone, so it is the same however the blocks are cut.
+    """
     if share >= 1 and not len(skip):
         return np.arange(stop - start)
     keep = ~_stretches.to_mask(skip, start, stop)
@@ -265,7 +327,8 @@ def check_finite(block: Any, start: int, skip: Array, name: str) -> None:
 
 
 def _sampled(skip: Array, share: float, block: Any, start: int) -> Sums:
-    return {"rows": [to_numpy(double(select(block, start, skip, share)[0]))]}
+    chosen = _chosen(start, start + len(block), skip, share)
+    return {"rows": [to_numpy(double(_taken(block, chosen)))]}
 
 
 def _is_tensor(x: Any) -> bool:

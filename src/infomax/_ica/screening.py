@@ -17,11 +17,12 @@ from .._core.errors import InputError
 from .._core.progress import Progress
 from .._core.results import Result
 from . import stretches as _stretches
-from .backend import Sums, like, namespace, threads
+from .backend import Block, Pool, Sums, row_sums, threads
 from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk
 from .glitches import Pulses, find_glitches
 from .holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs, probes
-from .rows import RowReader, centred, select
+from .passes import product
+from .rows import OverRows, RowReader
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,7 +169,8 @@ def _screen(rows: RowReader, bad: Any, rounding: Any, bar: Progress) -> Screened
 
     bar.update(2, "covariance")
     centre, scale = bulk.centre, bulk.scale
-    sums = rows.sum(partial(_moments, found._skipped, centre, scale))
+    moments = OverRows(centre, 1 / scale, None, _moments, True, found._skipped, rows.compiled)
+    sums = rows.shared_sum(partial(_fetched, moments))
     shift, products = (sums[name] / (n - found.n_left_out) for name in ("sum", "products"))
     if not np.isfinite(products).all():
         raise InputError("x has values too large to square; mark their rows with bad=.")
@@ -248,11 +250,12 @@ def _extended(known: Screening, channel_faults: Array = NO_FAULTS, **causes: Arr
     return replace(known, channel_faults=as_faults(faults[:, 0], faults[:, 1:]), **more)
 
 
-def _moments(skip: Array, centre: Array, scale: Array, block: Any, start: int) -> Sums:
-    values = centred(select(block, start, skip)[0], centre)
-    values *= like(1 / scale, values)
-    ones = namespace(values).ones_like(values[:, 0])
-    return {"sum": to_numpy(ones @ values), "products": to_numpy(values.T @ values)}
+def _moments(y: Block) -> Sums:
+    return {"sum": row_sums(y), "products": product(y, y)}
+
+
+def _fetched(moments: OverRows, pool: Pool | None, block: Any, start: int) -> Sums:
+    return {name: to_numpy(value) for name, value in moments(pool, block, start)[0].items()}
 
 
 def as_screening(bad: Any, n_samples: int, n_channels: int) -> Screening:

@@ -36,7 +36,8 @@ class Traced:
             each if isinstance(each, kind) else kind("constant", (), 0, self.dtype, each)
             for each in operands
         )
-        return kind(operation, traced, self.n_rows, self.dtype, value)
+        n_rows = max(each.n_rows for each in (self, *traced))
+        return kind(operation, traced, n_rows, self.dtype, value)
 
     def given(self, operation: str, values: Array) -> Self:
         """Return `values` as an input of the compiled loop, which may change from call to call."""

@@ -1,7 +1,6 @@
 """The rank of a recording, and the map that makes its leading dimensions white."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from .._core.checks import Array
 from .._core.errors import InputError
 from .._core.numerics import EPS, TINY
 from .._core.statistics import whiten
-from .backend import like, namespace
-from .rows import centred, select
+from .backend import Block, Sums, kept
+from .rows import OverRows
 from .screening import Screened
 
 # Of the variance that rounding leaves: none at all, and how far it may be off. The tests of thin
@@ -29,11 +28,10 @@ class Whitening:
     skip: Array
     """The stretches that are left out."""
 
-    def block(self, rows: Any, start: int, share: float = 1) -> Any:
-        """Return a `share` of the kept `rows` as a block of the solver's, whitened in float64."""
-        values = centred(select(rows, start, self.skip, share)[0], self.mean)
-        xp = namespace(values)
-        return xp.astype(like(self.matrix, values) @ values.T, xp.float32)
+    def over_rows(self, compiled: bool) -> OverRows:
+        """Return what makes the kept rows into a "block" of the solver's, whitened in float64."""
+        ones = np.ones(len(self.mean))
+        return OverRows(self.mean, ones, self.matrix, _as_block, True, self.skip, compiled)
 
     def noise(self, rounding: Array) -> Array:
         """Return the covariance of the rounding errors among the white data."""
@@ -55,6 +53,10 @@ class Whitening:
         # Largest rows first, so that QR does not lose the channels in small units.
         triangle = np.linalg.qr(self.patterns[np.argsort(-sizes)], mode="r")
         return -np.log(np.maximum(np.abs(np.diag(triangle)), TINY)).sum()
+
+
+def _as_block(y: Block) -> Sums:
+    return {"block": kept(y)}
 
 
 def whitening_for(

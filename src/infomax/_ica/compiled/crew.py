@@ -72,7 +72,7 @@ def _system_calls() -> list[Any]:
 @cache
 def _loops() -> tuple[Any, Any]:
     """Return the caller's loop and the helpers'. `ctypes` releases the GIL around them."""
-    found = load(_write)
+    found = load(["lead", "serve"], _write)
     lead, serve = (ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count) for count in (4, 3))
     return lead(found["lead"]), serve(found["serve"])
 

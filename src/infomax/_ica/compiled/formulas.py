@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ from llvmlite import ir
 
 from .emitter import INDEX, REALS, Address, Code, Value
 from .library import load, processor
-from .tiles import STRIDE, TILE, lane_sums, read_layout
+from .tiles import STRIDE, TILE, lane_sums, lanes_under, read_layout
+
+_RESULTS = ("store", "kept", "row_sums", "tally")
 
 
 class Step(NamedTuple):
@@ -25,58 +27,75 @@ class Step(NamedTuple):
 @cache
 def formula_loop(steps: tuple[Step, ...], size: int) -> int:
     """Return the address of a function of layout, task, thread, a tile's length and its start."""
-    return load(partial(_write, steps, size))["formula"]
+    return load(["formula"], _write, steps, size)["formula"]
 
 
-def _write(steps: tuple[Step, ...], size: int, module: Any) -> None:
-    real, lanes = REALS[size], processor().vector_bytes // size
+def _write(module: Any, steps: tuple[Step, ...], size: int) -> None:
     with Code(module, "formula", 5) as code:
-        address, task, thread, length, start = code.arguments
-        layout = read_layout(code, address)
-        sums = code.memory(layout.parts, real) + task * layout.n_sums
-        scratch = code.memory(layout.scratch, real) + thread * layout.scratch_size
-        words = code.memory(layout.operands)
-        places, lengths = ([words[2 * i + j] for i in range(len(steps))] for j in (0, 1))
-        numbers = code.vector([code.constant(INDEX, lane) for lane in range(lanes)])
-        zero = code.constant(real, 0).spread(lanes)
+        # All rows must be added up before any can use their sum, so each such has a loop before.
+        for number, step in enumerate(steps):
+            if step.operation == "column_sums":
+                _sweep(code, steps, [number], size)
+        _sweep(code, steps, [i for i, step in enumerate(steps) if step.operation in _RESULTS], size)
 
-        with code.range(0, layout.n_rows) as row:
-            totals = {i: code.variable(zero) for i, s in enumerate(steps) if s[0] == "row_sums"}
-            with code.range(0, length, lanes) as t:
-                inside = numbers < (length - t).cast("trunc", INDEX).spread(lanes)
-                here, results = scratch + (row * STRIDE + t), list[Any]()
-                for i, (operation, earlier, constant) in enumerate(steps):
-                    operands, result = [results[number] for number in earlier], None
-                    match operation:
-                        case "sources":
-                            result = here.vector(0, lanes)
-                        case "constant":
-                            result = constant
-                        case "column":
-                            result = code.memory(places[i], real)[row].spread(lanes)
-                        case "cycle":
-                            phase = start % (lengths[i] - TILE)
-                            result = code.memory(places[i], real).vector(phase + t, lanes)
-                        case "table":
-                            result = code.memory(places[i], real), lengths[i]
-                        case "look_up":
-                            result = _gather(operands[0][0], operands[0][1], operands[1])
-                        case "look_up_pair":
-                            result = _gather_pairs(operands[0][0], operands[0][1], operands[1])
-                        case "store":
-                            here[places[i]] = inside.chooses(_alike(operands, zero)[0], 0)
-                        case "row_sums":
-                            term = inside.chooses(_alike(operands, zero)[0], 0)
-                            totals[i][0] = totals[i][0] + term
-                        case "tally":
-                            weights = inside.chooses(zero.alike(operands[1]), 0)
-                            _tally(sums + places[i], lengths[i], operands[0], weights)
-                        case _:
-                            result = _ELEMENTWISE[operation](*_alike(operands, zero))
-                    results.append(result)
-            for i, total in totals.items():
-                out = sums + places[i]
-                out[row] = out[row] + lane_sums([total[0]]).lane(0)
+
+def _sweep(code: Code, steps: tuple[Step, ...], wanted: list[int], size: int) -> None:
+    """Write a loop over the tile that takes the `wanted` steps, and those that they need."""
+    real, lanes = REALS[size], processor().vector_bytes // size
+    address, task, thread, length, start = code.arguments
+    layout = read_layout(code, address)
+    sums = code.memory(layout.parts, real) + task * layout.n_sums
+    scratch = code.memory(layout.scratch, real) + thread * layout.scratch_size
+    words, zero = code.memory(layout.operands), code.constant(real, 0).spread(lanes)
+    places, lengths = ([words[2 * i + j] for i in range(len(steps))] for j in (0, 1))
+
+    @cache
+    def result(i: int) -> Any:
+        operation, earlier, constant = steps[i]
+        if operation == "column_sums" and i not in wanted:
+            return scratch.vector(places[i] + t, lanes)
+        operands = list(map(result, earlier))
+        match operation:
+            case "sources":
+                return here.vector(0, lanes)
+            case "constant":
+                return constant
+            case "column":
+                return code.memory(places[i], real)[row].spread(lanes)
+            case "cycle":
+                return code.memory(places[i], real).vector(start % (lengths[i] - TILE) + t, lanes)
+            case "table":
+                return code.memory(places[i], real), lengths[i]
+            case "look_up":
+                return _gather(operands[0][0], operands[0][1], operands[1])
+            case "look_up_pair":
+                return _gather_pairs(operands[0][0], operands[0][1], operands[1])
+            case "store":
+                here[places[i]] = inside.chooses(_alike(operands, zero)[0], 0)
+            case "kept":
+                out = code.memory(places[i], REALS[4])
+                out[row * lengths[i] + start + t] = operands[0].cast("fptrunc", REALS[4])
+            case "row_sums":
+                totals[i][0] = totals[i][0] + inside.chooses(_alike(operands, zero)[0], 0)
+            case "column_sums":
+                above = (row > 0).chooses(scratch.vector(places[i] + t, lanes), 0)
+                scratch[places[i] + t] = above + operands[0]
+            case "tally":
+                weights = inside.chooses(zero.alike(operands[1]), 0)
+                _tally(sums + places[i], lengths[i], operands[0], weights)
+            case _:
+                return _ELEMENTWISE[operation](*_alike(operands, zero))
+        return None
+
+    with code.range(0, layout.n_rows) as row:
+        totals = {i: code.variable(zero) for i in wanted if steps[i].operation == "row_sums"}
+        with code.range(0, length, lanes) as t:
+            inside, here = lanes_under(length - t, lanes), scratch + (row * STRIDE + t)
+            for i in wanted:
+                result(i)
+        for i, total in totals.items():
+            out = sums + places[i]
+            out[row] = out[row] + lane_sums([total[0]]).lane(0)
 
 
 def _alike(operands: list[Any], default: Value) -> list[Value]:

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
+import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import llvmlite
 from llvmlite import binding, ir
 
 _DIGEST = hashlib.sha256().digest_size
@@ -63,26 +65,39 @@ def can_compile() -> bool:
     return False
 
 
-def load(write: Callable[[Any], None]) -> dict[str, int]:
-    """Return the address of each function that `write` adds to a module."""
-    module, target = ir.Module(), processor()
-    module.triple = target.triple
-    write(module)
-    text = str(module)
-    name = hashlib.sha256(repr((text, target, binding.llvm_version_info)).encode()).hexdigest()
+def load(names: Sequence[str], write: Callable[..., None], *arguments: Any) -> dict[str, int]:
+    """Return the addresses of the functions that `write` adds to a module, given its `arguments`.
+
+    Writing them takes far longer than loading, so the cache goes by what they are written from.
+    """
+    target = processor()
+    key = names, arguments, target, _own_source(), llvmlite.__version__, binding.llvm_version_info
+    name = hashlib.sha256(repr(key).encode()).hexdigest()
     with _LOCK:
         machine = binding.Target.from_triple(target.triple).create_target_machine(
             target.name, target.features, jit=True
         )
         if not (code := _cached(name)):
-            code = _compiled(text, machine)
+            module = ir.Module()
+            module.triple = target.triple
+            write(module, *arguments)
+            code = _compiled(str(module), machine)
             _keep(name, code)
         engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
         engine.finalize_object()
         _ENGINES.append(engine)
-        names = [function.name for function in module.functions if function.blocks]
         return {name: engine.get_function_address(name) for name in names}
+
+
+@cache
+def _own_source() -> str:
+    """Return a digest of this package's code, from its loader, which need not have it as text."""
+    digest = hashlib.sha256()
+    for name in sorted(name for name in sys.modules if name.startswith(f"{__package__}.")):
+        loader: Any = sys.modules[name].__loader__
+        digest.update(loader.get_data(sys.modules[name].__file__))
+    return digest.hexdigest()
 
 
 def _compiled(text: str, machine: Any) -> bytes:

@@ -4,10 +4,10 @@ BLAS would copy both operands of each product, and take a lock to do so. These p
 tiles where they lie in a thread's own cache, a few rows at a time, with the sums in registers.
 """
 
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
-from .emitter import REALS, WORD, Address, Code, Value
+from .emitter import INDEX, REALS, WORD, Address, Code, Value
 from .library import load, processor
 
 TILE = 512
@@ -20,7 +20,7 @@ STRIP = 64
 """A multiple of the samples that y = W x works on at a time, on any processor."""
 SLICE = 1024
 """Sums that are added over the tasks as one piece of work. Their number is padded to a multiple."""
-_LINE = 16
+LINE = 16
 """Samples in a line of the cache."""
 
 
@@ -31,10 +31,14 @@ class JobLayout(NamedTuple):
     bounds: Any
     """Task t is the tiles from `bounds[t]` to `bounds[t + 1]`."""
     tiles: Any
-    """For each: its address, the stride of its rows, its length, and its first sample's number."""
+    """For each: its address, the stride of its rows, its length, and its first sample's number.
+
+    For a recording's rows, the first two are the addresses of their numbers and of a `RowLayout`.
+    """
+    matrix: Any
+    """W, or 0 for the identity."""
     n_components: Any
     n_rows: Any
-    matrix: Any
     formula: Any
     """The function that `formulas` wrote."""
     operands: Any
@@ -51,19 +55,32 @@ class JobLayout(NamedTuple):
     totals: Any
 
 
-def read_layout(code: Code, address: Value) -> JobLayout:
+class RowLayout(NamedTuple):
+    """Where the values of a recording are, and what is done to each as it is read."""
+
+    address: Any
+    sample_stride: Any
+    channel_stride: Any
+    shifts: Any
+    """Each channel's centre, and then each one's factor, in float64."""
+
+
+def read_layout(code: Code, address: Value, kind: Any = JobLayout) -> Any:
     """Return the layout at `address`, as values of the function that is being written."""
     words = code.memory(address)
-    return JobLayout(*(words[number] for number in range(len(JobLayout._fields))))
+    return kind(*(words[number] for number in range(len(kind._fields))))
 
 
 @cache
-def shared_loops(size: int) -> dict[str, int]:
-    """Return "task" and "total" for numbers of `size` bytes, which a `Crew` can run."""
-    return load(partial(_write, size))
+def shared_loops(size: int, stored: int) -> dict[str, int]:
+    """Return "task" and "total" for numbers of `size` bytes, which a `Crew` can run.
+
+    They read blocks, or else the rows of a recording whose numbers take `stored` bytes.
+    """
+    return load(["task", "total"], _write, size, stored)
 
 
-def _write(size: int, module: Any) -> None:
+def _write(module: Any, size: int, stored: int) -> None:
     real, lanes = REALS[size], processor().vector_bytes // size
     across = processor().n_registers // 2 // ROWS  # Half of the registers hold sums.
     with Code(module, "task", 3) as code:
@@ -76,7 +93,7 @@ def _write(size: int, module: Any) -> None:
         bounds = code.memory(layout.bounds)
         with code.range(bounds[task], bounds[task + 1]) as number:
             tile = code.memory(layout.tiles) + number * 4
-            _unmix(code, layout, tile, scratch, lanes, across)
+            _unmix(code, layout, tile, scratch, stored, lanes, across)
             code.call(layout.formula, address, task, thread, tile[2], tile[3])
             with code.range(0, layout.n_products) as product:
                 places = code.memory(layout.products) + product * 3
@@ -87,18 +104,25 @@ def _write(size: int, module: Any) -> None:
 
 
 def _unmix(
-    code: Code, layout: JobLayout, tile: Address, y: Address, lanes: int, across: int
+    code: Code, layout: JobLayout, tile: Address, y: Address, stored: int, lanes: int, across: int
 ) -> None:
     """Write W x into `y`, with zeros from the tile's end to that of its last strip."""
     x, stride, length, width = code.memory(tile[0], REALS[4]), tile[1], tile[2], lanes * across
     matrix, n = code.memory(layout.matrix, y.kind), layout.n_components
     strip, zero = y + (layout.scratch_size - n * STRIP), code.constant(y.kind, 0).spread(lanes)
+    plain = layout.matrix.equals(0)
     with code.range(0, length, width) as start:
-        _copy_strip(code, x + start, stride, n, length - start, strip, width)
-        with code.range(0, layout.n_rows, ROWS) as first:
+        if stored:
+            _gather_strip(code, tile, start, n, REALS[stored], strip, width)
+        else:
+            _copy_strip(code, x + start, stride, n, length - start, strip, width)
+        with code.range(0, plain.chooses(n, 0)) as k:
+            y[k * STRIDE + start] = strip.vector(k * width, width)
+        with code.range(0, plain.chooses(n.alike(0), layout.n_rows), ROWS) as first:
             rows = [(first + i).at_most(layout.n_rows - 1) for i in range(ROWS)]
-            for row in rows:  # The next strip comes from memory while this one is multiplied.
-                for ahead in range(width, 2 * width, _LINE):
+            # The next strip comes from memory while this one is multiplied.
+            for row in [] if stored else rows:
+                for ahead in range(width, 2 * width, LINE):
                     (x + row * stride + start + ahead).prefetch()
             weights = [matrix + row * n for row in rows]
             sums = [[code.variable(zero) for _ in range(across)] for _ in rows]
@@ -126,6 +150,34 @@ def _copy_strip(
             target[0] = code.constant(strip.kind, 0).spread(width)
             with code.range(0, left) as t:
                 target[t] = source[t].cast("fpext", strip.kind)
+
+
+def _gather_strip(
+    code: Code, tile: Address, start: Value, n: Value, kind: Any, strip: Address, width: int
+) -> None:
+    """Do likewise for a recording's rows, which are centred and scaled in float64."""
+    rows, count = read_layout(code, tile[1], RowLayout), processor().vector_bytes // 8
+    numbers, shifts = code.memory(tile[0]) + start, code.memory(rows.shifts, REALS[8])
+    values, left = code.memory(rows.address, kind), tile[2] - start
+    with code.range(0, n.alike(width), count) as t:
+        samples = [
+            values + numbers[(t + lane).at_most(left - 1)] * rows.sample_stride
+            for lane in range(count)
+        ]
+        inside = lanes_under(left - t, count)
+        with code.range(0, n) as k:
+            offset = k * rows.channel_stride
+            # A diagonal through the next strip meets each of its lines, by rows or by columns.
+            (samples[0] + (offset + (width + (k & count - 1)) * rows.sample_stride)).prefetch()
+            value = code.vector([sample[offset] for sample in samples]).cast("fpext", REALS[8])
+            value = (value - shifts[k].spread(count)) * shifts[n + k].spread(count)
+            strip[k * width + t] = inside.chooses(value, 0).cast("fptrunc", strip.kind)
+
+
+def lanes_under(limit: Value, count: int) -> Value:
+    """Mark the first `limit` of `count` lanes."""
+    numbers = limit.code.vector([limit.code.constant(INDEX, lane) for lane in range(count)])
+    return numbers < limit.cast("trunc", INDEX).spread(count)
 
 
 def _add_product(
