@@ -201,6 +201,32 @@ def test_lost_packets(length, offset, clean):
     check(fit, x, 2 * clean, ~fit.screening.left_out)
 
 
+@pytest.mark.parametrize("length", [1, 40])
+@pytest.mark.parametrize("stored", ["float64", "rounded"])
+@pytest.mark.parametrize("channels", [slice(None), slice(1, 2)])
+def test_many_gaps_of_zeros_in_data_with_no_offset(length, stored, channels, clean):
+    x, rng = STORED[stored](X.copy()), np.random.default_rng(0)
+    length = max(length, 20 * bool(channels.start))
+    lost = (rng.random(N // length) < 0.3).repeat(length)
+    x[lost, channels] = 0
+    fit = im.ica(x)
+    assert np.mean(fit.screening.left_out == lost) > 0.999
+    check(fit, x, 2 * clean, ~lost)
+
+
+def test_a_few_lost_samples_near_the_signal():
+    x, lost = X + 10, np.arange(100, N, 150)
+    x[lost] = 0
+    assert np.array_equal(np.flatnonzero(im.screen(x).left_out), lost)
+
+
+def test_a_channel_rests_when_the_only_sources_that_reach_it_do():
+    for seed in range(5):
+        sources = bursts(np.random.default_rng(seed), (20_000, 3))
+        sources[:, 2] = np.random.default_rng(seed).uniform(size=20_000)
+        assert im.screen(sources @ [[1, 2, 1], [0, 1, 0.5], [0, 0, 0.5]]).n_left_out == 0
+
+
 def test_packets_that_some_channels_lose(clean):
     x, lost = X + 4000, (np.arange(500, N, 1600)[:, None] + np.arange(4)).ravel()
     x[lost, 1:3] = 0
@@ -227,6 +253,38 @@ def test_an_amplifier_that_settles(size, start, slowest, n_sources):
     kept = ~fit.screening.left_out
     assert not kept[start : start + 100].any() and kept.mean() > 1 - slowest / 800
     assert leak(fit.transform(x)[kept], sources[kept]) < 0.01
+
+
+TRANSIENTS = {
+    "decay": lambda time: np.exp(-time * [1, 1.5, 2, 3]),
+    "step": np.ones_like,
+    "ringing": lambda time: np.sin(30 * time + np.arange(4)),
+}
+
+
+@pytest.mark.parametrize("shape", TRANSIENTS)
+@pytest.mark.parametrize(("start", "stop"), [(0, 2400), (2500, 5700)])
+def test_a_transient_that_lasts_for_much_of_the_recording(shape, start, stop, clean):
+    x, time = X.copy(), np.linspace(0, 1, stop - start)[:, None]
+    x[start:stop] += TRANSIENTS[shape](time) * [400, -300, 200, 500]
+    fit = im.ica(x)
+    kept = ~fit.screening.left_out
+    assert not kept[start:stop].any() and kept.mean() > 0.35
+    check(fit, x, 4 * clean, kept)
+
+
+def test_a_recording_that_drifts_throughout_is_left_to_the_filter(data):
+    x = np.asarray(im.io.read(data / "formats" / "dc-coupled.bdf").values[:])
+    assert im.screen(x).n_left_out == 1
+
+
+def test_pops_that_an_average_reference_has_shared_out(clean):
+    x, rows = mixture(n_channels=5)[0], np.arange(300, N, 500)
+    x[rows, 1] += np.linspace(500, 900, len(rows))
+    fit = im.ica(x := referenced(x))
+    assert np.array_equal(np.flatnonzero(fit.screening.left_out), rows)
+    assert not len(fit.screening.channel_faults)
+    check(fit, x, clean, ~fit.screening.left_out)
 
 
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.15])

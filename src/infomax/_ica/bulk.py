@@ -47,6 +47,10 @@ class _Thresholds:
     fewest_rests: int = 10
     """Padding and a few drop-outs can take that share too, but not in more runs than this."""
 
+    filler: float = 2
+    """A filler is over this many times as common as any other row. Where rows repeat by chance,
+    several do."""
+
     fewest_levels: int = 12
     """With fewer distinct values, a channel is a few-valued signal, neither rounded nor clipped."""
 
@@ -85,6 +89,9 @@ class _Thresholds:
     trail: float = 1 / 2
     """A transient goes on unseen for this share of its length: a decay from 300 to 5, down to 1."""
 
+    drift: float = 1 / 2
+    """A recording drifts if its sixteenths differ by this share of some direction's variance."""
+
     apart: int = 32
     """Excursions that are closer in time are one fault and its ringing, and not a repetition."""
 
@@ -106,6 +113,9 @@ _DIGITS, _OFF_DIGIT = 10.0 ** np.arange(1, 6), 2**-23  # Two to six digits, perh
 _FEW_ROWS = 128  # Too many to lie on a lattice by chance.
 _COARSER = 1.1  # Beyond the error with which a step is read.
 _PARTS = 8  # Of up to seven runs, one then fills a part.
+_NO_SUM = 1e-3  # Of the channels' summed variance: above what rounding leaves of their sum.
+_OUTSIDE = 4.0  # Times the mean squared distance: two deviations in every direction.
+_PIECES = 16  # Eight of them in a row then miss a transient of up to 7/16 of the recording.
 _SPARSE_LATTICE = 100  # Rounded data gives an index of 1, or by chance a small multiple.
 _MOST_EXACT = 32
 """The most channels for which determinants of whole numbers are quick."""
@@ -159,6 +169,7 @@ class Bulk:
         typical: The median squared distance, which grows with the number of channels.
         tail: The squared distance at which the furthest samples begin.
         alone: True for a channel that is uncorrelated with the others, or if all are silent.
+        referenced: Whether the channels add up to a constant, as after an average reference.
     """
 
     centre: Array
@@ -167,6 +178,7 @@ class Bulk:
     typical: float
     tail: float
     alone: Array
+    referenced: bool
 
     @property
     def far(self) -> float:
@@ -183,9 +195,9 @@ def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bu
     """Describe `sample` without its furthest `tail` share, and without the channels `flat`."""
     values = _standard(sample.values, sample.centre, sample.scale)
     values[:, flat] = 0
+    floor = _floor(sample, rounding)
     values = values.compress(~_in_transients(values), axis=0)
     count, n_channels = values.shape
-    floor = np.diag(np.minimum(rounding / sample.scale, 1e3) ** 2 / 12 + _FLOAT_FLOOR)
     inner = count - 1 - int(count * tail)
     squares = row_sums(values * values)
     for _ in range(2):  # Trim by each channel's own deviation, and then by the covariance.
@@ -204,7 +216,51 @@ def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bu
     alone = inflation < 1 + 2 * (n_channels - np.log(THRESHOLDS.chance)) / count
     typical = squares[count // 2]
     alone |= typical == 0
-    return Bulk(sample.centre, sample.scale, matrix, typical, squares[inner], alone)
+    units = sample.scale / sample.scale.max()
+    referenced = bool(typical and np.var(kept @ units) < _NO_SUM * units @ units)
+    return Bulk(sample.centre, sample.scale, matrix, typical, squares[inner], alone, referenced)
+
+
+def long_transients(sample: RowSample, tail: float, rounding: Array) -> Array:
+    """Mark the far excursions that outlast the `tail` share of `sample`, and so hide in its bulk.
+
+    They are judged from the recording's quietest half. If even that drifts, there is no level from
+    which a transient departs, and it is for a high-pass filter to remove both.
+    """
+    count, n_channels = sample.values.shape
+    if count // _PIECES < max(n_channels / 2, _PIECES):
+        return np.zeros(count, bool)
+    white, piece_means = _from_quietest_half(sample, rounding)
+    squares, drift = row_sums(white * white), np.linalg.norm(piece_means, 2) ** 2 / len(piece_means)
+    if squares.max() < THRESHOLDS.far**2 or drift > THRESHOLDS.drift:
+        return np.zeros(count, bool)
+    found = _far_excursions(white, squares)
+    return _stretches.to_mask(found[found[:, 1] - found[:, 0] > tail * count], 0, count)
+
+
+def _from_quietest_half(sample: RowSample, rounding: Array) -> tuple[Array, Array]:
+    """Return the rows, and the means of that half's pieces, in coordinates in which it is white.
+
+    This is Rousseeuw's minimum covariance determinant, over stretches of time that may wrap around.
+    """
+    values = _standard(sample.values, sample.centre, sample.scale)
+    length, n_channels = len(values) // _PIECES, values.shape[1]
+    pieces = values[: length * _PIECES].reshape(_PIECES, length, n_channels)
+    within = np.subtract.outer(range(_PIECES), range(_PIECES)) % _PIECES < _PIECES / 2
+    weights, piece_means = within * (2 / _PIECES), np.ones(length) @ pieces / length
+    means = weights @ piece_means
+    covariances = np.tensordot(weights / length, pieces.swapaxes(1, 2) @ pieces, 1)
+    ridges = _RIDGE * np.trace(covariances, axis1=1, axis2=2)[:, None, None] * np.eye(n_channels)
+    covariances += ridges + _floor(sample, rounding) - means[:, :, None] * means[:, None]
+    roots = np.linalg.cholesky(covariances)
+    best = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1).argmin()
+    matrix = np.linalg.inv(roots[best]).T
+    return (values - means[best]) @ matrix, (piece_means[within[best]] - means[best]) @ matrix
+
+
+def _floor(sample: RowSample, rounding: Array) -> Array:
+    """Return the covariance that rounding and arithmetic give the standardised channels."""
+    return np.diag(np.minimum(rounding / sample.scale, 1e3) ** 2 / 12 + _FLOAT_FLOOR)
 
 
 def excursions(squares: Array, steps: Array, floor: float) -> Array:
@@ -221,13 +277,18 @@ def excursions(squares: Array, steps: Array, floor: float) -> Array:
 
 def _in_transients(standard: Array) -> Array:
     """Mark the rest of each far excursion, so that it counts as one sample however long."""
-    squares, floor = row_sums(standard * standard), 4.0 * standard.shape[1]
+    squares = row_sums(standard * standard)
     if squares.max() < THRESHOLDS.far**2:
         return np.zeros(len(squares), bool)
-    changes = np.diff(standard, axis=0)
-    found = excursions(squares, np.vecdot(changes, changes), floor)
-    far = np.maximum.reduceat(squares, found[:, 0]) > THRESHOLDS.far**2
-    return _stretches.to_mask(found[far] + [1, 0], 0, len(squares))
+    return _stretches.to_mask(
+        _far_excursions(standard, squares) + np.array([1, 0]), 0, len(squares)
+    )
+
+
+def _far_excursions(values: Array, squares: Array) -> Array:
+    changes = np.diff(values, axis=0)
+    found = excursions(squares, np.vecdot(changes, changes), _OUTSIDE * values.shape[1])
+    return found[np.maximum.reduceat(squares, found[:, 0]) > THRESHOLDS.far**2]
 
 
 def _standard(rows: Array, centre: Array, scale: Array) -> Array:

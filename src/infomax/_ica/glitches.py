@@ -34,7 +34,7 @@ class Excursions:
     Attributes:
         stretches: The [start, stop) of each.
         peaks: Its furthest sample, whitened.
-        channels: The one channel that explains that sample, or -1.
+        channels: The one channel that explains that sample, as `_lone_channels` gives it.
         heights: That sample's value in the channel where it is furthest out.
     """
 
@@ -79,7 +79,8 @@ def find_glitches(
     # One sensor's pops are no source, unless they are many or there is no mixture to spoil.
     found = _excursions(rows, skip, bulk, bulk.far / THRESHOLDS.reach**2).events(apart)
     pops = found.channels[(found.channels >= 0) & (found.squares > bulk.far)]
-    signal = bulk.alone | (np.bincount(pops, minlength=rows.n_channels) > THRESHOLDS.most_pops)
+    many = np.bincount(pops, minlength=2 * rows.n_channels) > THRESHOLDS.most_pops
+    signal = np.tile(bulk.alone, 2) | many
     found = found[(found.channels < 0) | signal[found.channels]]
     suspects = _thinned(found[found.squares > bulk.far])
     witnesses = _thinned(found[found.squares <= bulk.far])
@@ -201,9 +202,15 @@ def _excursions(rows: RowReader, skip: Array, bulk: Bulk, least: float) -> Excur
 
 
 def _lone_channels(peaks: Array, bulk: Bulk) -> Array:
-    """Return the channel whose jump explains each peak, or -1."""
-    lengths = np.linalg.norm(bulk.matrix, axis=1, keepdims=True)
-    lines = bulk.matrix / np.maximum(lengths, np.finfo(float).tiny)
+    """Return the channel whose jump explains each peak, or -1.
+
+    A jump that an average reference has shared out has its channel's number plus their count.
+    """
+    jumps = bulk.matrix
+    if bulk.referenced:
+        shares = bulk.scale[:, None] / bulk.scale / len(jumps)
+        jumps = np.vstack([jumps, jumps - shares @ jumps])
+    lines = jumps / np.maximum(np.linalg.norm(jumps, axis=1, keepdims=True), np.finfo(float).tiny)
     along = peaks @ lines.T
     best = np.abs(along).argmax(axis=1)
     rest = peaks - np.take_along_axis(along, best[:, None], axis=1) * lines[best]

@@ -16,6 +16,10 @@ from .bulk import THRESHOLDS, RowSample
 from .rows import RowReader, check_finite
 
 NO_FAULTS = np.empty((0, 3), np.intp)
+_FINEST_STEP = 1e-5
+"""In deviations. Arithmetic in float32 errs by less, and a chance alignment by more."""
+_LINES_TRIED = 256
+"""Samples through which a line is tried: a few for each source of a large recording."""
 
 
 def find_runs(rows: RowReader, bad: Array) -> tuple[Array, Array, Array]:
@@ -104,16 +108,87 @@ def find_rests(sample: RowSample, constant: Array, stuck: Array) -> Array:
     common = int(THRESHOLDS.rest * len(values))
     if not (sample.ordered[:, common:] == sample.ordered[:, : len(values) - common]).any():
         return np.full(len(rests), np.nan)
+    row = _commonest(values)[0]
+    held = (values == row).all(axis=1)
+    if held.mean() > THRESHOLDS.rest:
+        near = (np.abs(row - sample.centre) <= THRESHOLDS.floor * sample.scale).all()
+        visits = len(_stretches.from_mask(held))
+        if not _sources_rest_at(row, sample):
+            values = values[~held]
+        elif near and visits > THRESHOLDS.fewest_rests:
+            return row
     n_runs = len(constant) + np.bincount(stuck[:, 0], minlength=len(rests))
     often = (values == rests).mean(axis=0) > THRESHOLDS.rest
     rests[~often | (n_runs <= THRESHOLDS.fewest_rests)] = np.nan
-    _, firsts, counts = np.unique(probes(values), return_index=True, return_counts=True)
-    row = values[firsts[counts.argmax()]]
-    visits = len(_stretches.from_mask((values == row).all(axis=1)))
-    near = (np.abs(row - sample.centre) <= THRESHOLDS.floor * sample.scale).all()
-    if near and counts.max() > THRESHOLDS.rest * len(values) and visits > THRESHOLDS.fewest_rests:
-        return row
+    for channel in np.flatnonzero(np.isfinite(rests)).tolist():
+        if _others_go_on(values, channel, values[:, channel] == rests[channel]):
+            rests[channel] = np.nan
     return rests
+
+
+def find_fillers(rows: RowReader, skip: Array, sample: RowSample) -> Array:
+    """Return the stretches, however short, that hold a row which piles up and is no rest."""
+    row, counts = _commonest(sample.values)
+    piled = len(counts) >= THRESHOLDS.fewest_levels and counts[0] > THRESHOLDS.filler * counts[1]
+    if not piled or _sources_rest_at(row, sample):
+        return _stretches.NONE
+    return _stretches.union(*rows.sum(partial(_at_row, row, skip))["stretches"])
+
+
+def _commonest(values: Array) -> tuple[Array, Array]:
+    """Return the commonest row, and the counts of all the rows, from the highest down."""
+    _, firsts, counts = np.unique(probes(values), return_index=True, return_counts=True)
+    return values[firsts[counts.argmax()]], np.sort(counts)[::-1]
+
+
+def _sources_rest_at(row: Array, sample: RowSample) -> bool:
+    """Say whether samples lie on lines through `row`, as they do while only one source is active.
+
+    If independent sources all rest for a share p of the time, then just one is active for at least
+    −p log p. A gap silences them all at once, and leaves no such lines.
+    """
+    moving = (sample.values != row).any(axis=1)
+    if not moving.any():
+        return True
+    steps = np.maximum(sample.rounding(), _FINEST_STEP * sample.scale)
+    with np.errstate(over="ignore"):
+        offsets = np.clip((sample.values[moving] - row) / steps, -1e50, 1e50)
+    squares, n_channels = np.vecdot(offsets, offsets), len(row)
+    tried = slice(None, None, len(offsets) // _LINES_TRIED + 1)
+    # Of two samples, the nearer is measured from the line through the further. The rounding of
+    # both adds a sixth of a squared step in each channel, and three times that is allowed.
+    areas = squares[tried, None] * squares - (offsets[tried] @ offsets.T) ** 2
+    aligned = areas <= n_channels / 2 * np.maximum(squares[tried, None], squares)
+    share = 1 - moving.mean()
+    expected = -share * np.log(share) * len(moving) / n_channels  # On the busiest line, at least.
+    return bool(aligned.sum(axis=1).max() - 1 > expected / 2)
+
+
+def _others_go_on(values: Array, channel: int, held: Array) -> bool:
+    """Say whether the other channels still show this one's sources while it is `held`.
+
+    Let them predict a share r of its variance. If its sources fall silent, the variance of that
+    prediction falls by at least the share r. If only the channel fails, it does not fall.
+    """
+    own, others = values[~held, channel], values[:, np.ptp(values[held], axis=0) > 0]
+    if not others.size or len(own) < THRESHOLDS.ample * others.shape[1] or not np.ptp(own):
+        return False
+    others = others - others[~held].mean(axis=0)
+    own, others = (each / np.abs(each).max(axis=0) for each in (own - own.mean(), others))
+    predicted = others @ np.linalg.lstsq(others[~held], own)[0]
+    usual = predicted[~held].var()
+    share = usual / own.var()
+    # An exact prediction has seen no other source, or else leaves a spare component for the gaps.
+    return bool(
+        1 / 2 < share < 1 - _FINEST_STEP and predicted[held].var() > (1 - share / 2) * usual
+    )
+
+
+def _at_row(row: Array, skip: Array, block: Any, start: int) -> Sums:
+    values = double(block)
+    equal = to_numpy(namespace(values).all(values == like(row, values), axis=1))
+    good = ~_stretches.to_mask(skip, start, start + len(block))
+    return {"stretches": [start + _stretches.from_mask(equal & good)]}
 
 
 def probes(rows: Array) -> Array:

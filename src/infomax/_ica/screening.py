@@ -18,9 +18,18 @@ from .._core.progress import Progress
 from .._core.results import Result
 from . import stretches as _stretches
 from .backend import Block, Pool, Sums, row_sums, threads
-from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk
+from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk, long_transients
 from .glitches import Pulses, find_glitches
-from .holds import NO_FAULTS, as_faults, dead_channels, find_clipping, find_rests, find_runs, probes
+from .holds import (
+    NO_FAULTS,
+    as_faults,
+    dead_channels,
+    find_clipping,
+    find_fillers,
+    find_rests,
+    find_runs,
+    probes,
+)
 from .passes import product
 from .rows import OverRows, RowReader
 
@@ -201,6 +210,10 @@ def _with_holds(rows: RowReader, known: Screening) -> tuple[Screening, RowSample
         known = _with_faults(known, "constant", stuck)
         known = replace(known, stuck=np.union1d(known.stuck, np.setdiff1d(stuck[:, 0], known.flat)))
         sample = RowSample.of(rows, known._skipped)
+    if len(fillers := find_fillers(rows, known._skipped, sample)):
+        known = _extended(known, constant=fillers)
+        _check_enough(rows, known)
+        sample = RowSample.of(rows, known._skipped)
     clipped = find_clipping(rows, known._skipped, sample.ordered, rests)
     if len(clipped) and len(clipped := clipped[~np.isin(clipped[:, 0], known.flat)]):
         known = _with_faults(known, "clipped", clipped)
@@ -214,6 +227,8 @@ def _with_glitches(
     """Add the glitches to what is known, and return the bulk from which they stand out."""
     n_kept, count = known.n_samples - known.n_left_out, 0
     tail = np.clip(THRESHOLDS.most_glitches / n_kept, *THRESHOLDS.tails)
+    if (transients := long_transients(sample, tail, rounding)).any():
+        sample = replace(sample, values=sample.values[~transients])
     while True:
         bulk = fit_bulk(sample, tail, rounding, known.flat)
         glitches, pulses = find_glitches(rows, known._skipped, bulk)
@@ -222,7 +237,8 @@ def _with_glitches(
         lengths = np.diff(glitches.stretches)[:, 0]
         trails = np.where(lengths >= THRESHOLDS.apart, THRESHOLDS.trail * lengths, 0).astype(int)
         stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)
-        faults = np.column_stack([glitches.channels, stretches])[glitches.channels >= 0]
+        lone = np.isin(glitches.channels, range(rows.n_channels))
+        faults = np.column_stack([glitches.channels, stretches])[lone]
         found = _extended(known, glitches=stretches, channel_faults=faults)
         # The end of a long transient has widened the bulk, and shows once that is described anew.
         grown, count = (
