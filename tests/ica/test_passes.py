@@ -76,7 +76,8 @@ def test_a_fit_on_tensors_ends_at_the_same_loss(solution):
     feeds = FEED, DeviceFeed(FEED.blocks, "cpu")
     first, second = (solve(feed, solution.density.name, tol=1e-7) for feed in feeds)
     assert first.converged and second.converged
-    assert first.loss == pytest.approx(second.loss, abs=5e-7)
+    # The feeds deal different batches, of which the last learned densities keep a trace.
+    assert first.loss == pytest.approx(second.loss, abs=5e-6 if solution.density.learned else 5e-7)
 
 
 def threads_used(n_samples):

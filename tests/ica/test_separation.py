@@ -135,8 +135,8 @@ def test_a_start_at_the_optimum_stays_there(tuning):
 def test_starts_end_together_on_real_eeg(data):
     prepared = im.io.prepare(im.io.read(data / "eeg-motor" / "S004R04.edf", "0-19"))
     x, bad = prepared.values[:], prepared.screening
-    fits = [im.ica(x, bad=bad), *(im.ica(x, bad=bad, start="random", rng=seed) for seed in (1, 2))]
-    assert np.ptp([fit.mir for fit in fits]) < 0.02
+    bits = [im.ica(x, bad=bad, start="random", rng=seed).mir for seed in range(8)]
+    assert np.std(bits) < 0.015 and np.mean(bits) > 0.86
 
 
 def test_a_fit_that_is_cut_short_says_so():

@@ -33,9 +33,6 @@ _SCALE_PER_SIGN = 1.87
 SPARSE = 2
 """A source's deviation over its mean size. It is 1.25 for a Gaussian, and 1.57 for t₃."""
 
-_FINER = 4
-_CELLS = BINS << _FINER
-"""Of a learned density's table: 16 to a bin of its histogram, so that one index serves both."""
 _REACH = 0.99 * float(histograms.centres(BINS)[-1])
 """A value within this lies between the centres of two bins."""
 _LEAST_BLUR = 0.055
@@ -92,6 +89,10 @@ class Density:
     def adapted(self, summary: SourceSummary) -> tuple[Self, Array] | None:
         """Return densities that suit the sources better, if any, and factors to scale them by."""
         return None
+
+    def rough(self) -> "Density":
+        """Return the same densities, as precise as a small batch needs them."""
+        return self
 
     def arrays(self) -> dict[str, Array]:
         """Return the fields, by name."""
@@ -217,11 +218,20 @@ class LearnedDensity(Density):
 
     name = "learned"
     learned = True
+    _finer: ClassVar[int] = 4
+    """A table has 2⁴ cells to a bin of the histogram, so that one index serves both."""
     coefficients: Array
 
     @classmethod
     def initial(cls, n_sources: int) -> Self:
         return cls(np.zeros((n_sources, histograms.N_COEFFICIENTS)))
+
+    def rough(self) -> Density:
+        return _RoughDensity(self.coefficients)
+
+    @property
+    def _cells(self) -> int:
+        return BINS << self._finer
 
     @cached_property
     def _tables(self) -> dict[tuple[tuple[int, ...], type, Any], Any]:
@@ -234,7 +244,7 @@ class LearnedDensity(Density):
         """Return the energy or its derivatives in every cell, kept beside `y` for later tiles."""
         key = orders, type(y), y.dtype
         if key not in self._tables:
-            functions = _table_basis(orders, y.dtype == namespace(y).float32)
+            functions = _table_basis(self._cells, orders, y.dtype == namespace(y).float32)
             weights = np.ones((len(self.coefficients), len(functions)), functions.dtype)
             weights[:, 1:] = self.coefficients
             table = weights @ functions
@@ -251,22 +261,22 @@ class LearnedDensity(Density):
         return value + fraction * (look_up(table[1:], index) - value)
 
     def energy(self, y: Block) -> Block:
-        return self._interpolated(0, *_between(y, _CELLS))
+        return self._interpolated(0, *_between(y, self._cells))
 
     def terms(
         self, y: Block, slope: bool, statistics: bool, energy: bool = False
     ) -> tuple[Block, Block, Sums]:
         xp, size, sums = namespace(y), len(y) * BINS, {}
         if y.dtype == xp.float32:
-            index = indices(position(y, _CELLS))
+            index = indices(position(y, self._cells))
             if energy or slope:
                 score, other = look_up_pair(self._table(y, 1, 0 if energy else 2), index)
             else:
                 score, other = look_up(self._table(y, 1), index), None
             if statistics:
-                sums["histogram"] = tally(index >> _FINER, size)
+                sums["histogram"] = tally(index >> self._finer, size)
         else:
-            index, fraction = _between(y, _CELLS)
+            index, fraction = _between(y, self._cells)
             score = self._interpolated(1, index, fraction)
             other = self._interpolated(0, index, fraction) if energy else None
             if statistics:
@@ -300,10 +310,17 @@ class LearnedDensity(Density):
         return type(self)(np.where(signs[:, None] < 0, histograms.mirrored(theta), theta))
 
 
+class _RoughDensity(LearnedDensity):
+    """Its tables are quicker to make, and to send to each core's cache."""
+
+    _finer = 2
+    """The narrowest blur still spans five cells."""
+
+
 @cache
-def _table_basis(orders: tuple[int, ...], single: bool) -> Array:
+def _table_basis(cells: int, orders: tuple[int, ...], single: bool) -> Array:
     """Return `histograms.basis` with the derivatives `orders` side by side in each cell."""
-    functions = histograms.basis(_CELLS)[list(orders)].transpose(1, 2, 0)
+    functions = histograms.basis(cells)[list(orders)].transpose(1, 2, 0)
     return functions.reshape(len(functions), -1).astype(np.float32 if single else np.float64)
 
 

@@ -5,9 +5,9 @@ The steps are those of Picard, W ← exp(E) W, and the densities are refitted ev
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -218,6 +218,11 @@ class Descent:
     pinned: Array = field(default_factory=lambda: np.empty(0, np.intp))
     """The components whose maps stay as they are."""
 
+    @cached_property
+    def _pass(self) -> Callable[..., Pass]:
+        """Keeps the two kinds of pass that take turns, with their compiled jobs."""
+        return lru_cache(2)(partial(Pass, np.empty(0)))
+
     def start(
         self, unmixing: Array, density: Density, n_iter: int, earlier: Iterate | None = None
     ) -> DescentState:
@@ -322,7 +327,7 @@ class Descent:
         statistics: bool = False,
     ) -> Sums:
         """Make one pass, and return its means with the "loss" and the relative "gradient"."""
-        work = Pass(unmixing, density, precise, curvature, statistics, energy=density.learned)
+        work = self._pass(density, precise, curvature, statistics, density.learned).at(unmixing)
         means = averaged(self.feed.sum(work), self.feed.n_samples)
         gradient, loss = means["moments"], 0.0
         gradient.flat[:: len(gradient) + 1] -= 1
