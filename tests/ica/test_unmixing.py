@@ -1,5 +1,6 @@
 """What `ica` returns, what it refuses, and where it can start."""
 
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +142,8 @@ def spoiled(value):
         (X + 0j, {}, "complex"),
         (pd.DataFrame({"a": ["x", "y"], "b": [1, 2]}), {}, "numbers"),
         (None, {}, "must be a matrix"),
+        ("run.edf", {}, r"infomax\.io\.read"),
+        (mne.io.RawArray(X.T, mne.create_info(4, 100), verbose=False), {}, r"infomax\.mne\.ICA"),
         (np.ones((100, 3)), {}, "constant"),
         (np.ones((7, 3)), {}, "constant"),
         (X[:, [0, 1, 1]], {"n_components": 3}, "rank 2"),

@@ -76,7 +76,7 @@ def test_a_recording_too_long_to_hold_is_written_like_a_short_one(tmp_path, monk
     order = heads.TEN_TWENTY[::-1]
     fit, found = im.Unmixing(np.eye(19), np.eye(19), np.zeros(19), channels=order), []
     for held in (10**9, 0):
-        monkeypatch.setattr("infomax.io._api._HELD_VALUES", held)
+        monkeypatch.setattr("infomax.io._writing._HELD_VALUES", held)
         monkeypatch.setattr("infomax.io._data._BLOCK_VALUES", held or 19 * 700)
         im.io.clean(fit, tmp_path / "x.vhdr", tmp_path / "y_raw.fif", ["mains"])
         found.append(im.io.read(tmp_path / "y_raw.fif").values)

@@ -4,6 +4,7 @@ A reader sums a function over the rows of anything that can be sliced, such as a
 array is read on whichever scheduler is active: its samples stay on the workers, and sums travel.
 """
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -270,6 +271,12 @@ def _as_array(x: Any, name: str) -> Any:
             x = x.copy().compute_chunk_sizes()
         if np.dtype(x.dtype).kind not in "biuf":
             raise InputError(f"{name} must hold real numbers, but holds {x.dtype}.")
+    elif isinstance(x, str | os.PathLike) or hasattr(x, "get_data") or hasattr(x, "sfreq"):
+        raise InputError(
+            f"{name} must be an array of samples × channels, not a {type(x).__name__}. "
+            "infomax.mne.ICA fits MNE's recordings, and infomax.io.read(path).values is the "
+            "array in a file."
+        )
     else:
         x = checks.numeric(x, name)
     shape = tuple(x.shape)

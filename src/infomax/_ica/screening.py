@@ -110,9 +110,9 @@ def findings(screening: Screening, names: tuple[str, ...] | None = None) -> list
         "marked bad": screening.bad,
     }
     lines = [
-        f"left out: {_stretches.count(found):,} samples {cause} ({_listed(found)})"
+        f"left out: {count:,} sample{'s' * (count > 1)} {cause} ({_listed(found)})"
         for cause, found in causes.items()
-        if len(found)
+        if (count := _stretches.count(found))
     ]
     kinds = {"flat channels": screening.flat, "channels that are stuck at times": screening.stuck}
     return lines + [

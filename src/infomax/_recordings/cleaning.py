@@ -10,9 +10,10 @@ import numpy as np
 
 from .._core.errors import DataWarning, warn
 from .._ica import Removal, Screening, Unmixing
-from ..io._api import read_matching, write
 from ..io._data import Data, Rows
+from ..io._reading import read_matching
 from ..io._tables import write_table
+from ..io._writing import write
 from . import mains
 from .filtering import pieces_of
 from .mismatch import mismatch

@@ -18,8 +18,8 @@ from .._core.errors import InputError, require
 from .._ica import Screening, Unmixing, ica, screen
 from .._ica.api import AtMost
 from .._ica.stretches import from_mask
-from ..io._api import read_matching
 from ..io._data import Data, Rows, spans
+from ..io._reading import read_matching
 from .filtering import (
     HIGHEST_EDGE,
     HIGHPASS,

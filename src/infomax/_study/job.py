@@ -27,8 +27,8 @@ from .._recordings.mains import MAINS
 from .._recordings.montage import place_electrodes, positions
 from .._recordings.preparation import Prepared, prepare, read_together, screened
 from .._recordings.report import fit_sections
-from ..io._api import WRITABLE, read
 from ..io._data import Data, suffix_of
+from ..io._reading import WRITABLE, read
 from ..io._report import Section, write_report
 from ..io._saved import load, save
 from . import bids

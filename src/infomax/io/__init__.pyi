@@ -1,9 +1,3 @@
-from ._api import WRITABLE as WRITABLE
-from ._api import read as read
-from ._api import read_matching as read_matching
-from ._api import read_stimulus as read_stimulus
-from ._api import to_mne as to_mne
-from ._api import write as write
 from ._borrowed import Prepared as Prepared
 from ._borrowed import Suggestion as Suggestion
 from ._borrowed import best_match as best_match
@@ -29,6 +23,10 @@ from ._eeglab import write_eeglab as write_eeglab
 from ._media import contrasts as contrasts
 from ._media import patches as patches
 from ._media import sample_photographs as sample_photographs
+from ._reading import WRITABLE as WRITABLE
+from ._reading import read as read
+from ._reading import read_matching as read_matching
+from ._reading import read_stimulus as read_stimulus
 from ._report import FileLink as FileLink
 from ._report import Section as Section
 from ._report import write_picture as write_picture
@@ -36,3 +34,5 @@ from ._report import write_report as write_report
 from ._saved import load as load
 from ._saved import save as save
 from ._tables import write_table as write_table
+from ._writing import to_mne as to_mne
+from ._writing import write as write

@@ -242,7 +242,9 @@ class Data:
     def needed_sfreq(self) -> float:
         """The sampling rate, for work that cannot do without it."""
         if not self.sfreq:
-            raise InputError(f"The sampling rate of {self.path.name} is needed; pass --sfreq.")
+            raise InputError(
+                f"The sampling rate of {self.path.name} is needed; pass --sfreq, or sfreq= to read."
+            )
         return self.sfreq
 
     def __repr__(self) -> str:
