@@ -204,7 +204,7 @@ def test_a_fit_survives_interrupts_and_forks_from_another_thread(tmp_path):
             while signal.getitimer(signal.ITIMER_REAL)[0]:  # Python drops one in a finaliser.
                 fit()
             time.sleep(0.01)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, RuntimeError):  # Inside Thread.start, Python may raise this.
             assert fit() == expected
     def stop_midway():
         with threads():

@@ -319,8 +319,8 @@ def threads() -> Iterator[int]:
     """Keep the pool across many calls of `thread_map`, and yield its size. Threads start lazily."""
     with _POOL as pool:
         own = _limits()
-        _limit([1] * len(own))
         try:
+            _limit([1] * len(own))
             yield pool.size
         finally:
             _limit(own)
