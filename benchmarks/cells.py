@@ -119,6 +119,13 @@ def walk(rng, trials):
     return np.abs((rng.uniform(0, 2, 2) + np.cumsum(rng.normal(0, 0.1, (trials, 2)), 0)) % 2 - 1)
 
 
+def wander(rng, trials, width, count=1):
+    """Smooth Gaussian signals of deviation 1, which turn about once in four widths."""
+    kernel = np.exp(-(np.linspace(-4, 4, 8 * width + 1) ** 2) / 2)[:, None]
+    white = rng.standard_normal((trials + 8 * width, count))
+    return signal.fftconvolve(white, kernel / np.linalg.norm(kernel), "valid", axes=0)
+
+
 def blob(x, centre, width):
     return np.exp(-np.sum((x[:, :2] - centre) ** 2, axis=1) / (2 * width**2))
 
@@ -132,6 +139,11 @@ def von_mises(angles, period, peak, sharpness):
 
 def poisson(rng, rates):
     return rng.poisson(rates)
+
+
+def drifting(rng, rates):
+    """The gain wanders by half, over some hundreds of trials."""
+    return rng.poisson(rates * np.exp(wander(rng, len(rates), 200)[:, 0] / 2))
 
 
 def dead_time(rng, rates):
@@ -220,6 +232,11 @@ def kinds():
             poisson,
             options=(("period", (None, None, 360)),),
         ),
+        "failures that vanish at the peak": Kind(
+            drawn(normal, lambda x: expit(1.5 * x - 1)),
+            lambda r, m: r.poisson(8, len(m)) * (r.random(len(m)) < m),
+            10_000,
+        ),
         "saturating calcium indicator": Kind(
             drawn(normal, lambda x: 0.3 + 5 * expit(3 * x)), indicator, 10_000, counts=False
         ),
@@ -235,6 +252,23 @@ def kinds():
             counts=False,
         ),
     }
+
+
+def indifferent():
+    """Stimuli for a cell that drifts and ignores them, so that the truth is 0 bits."""
+    return {
+        "one slow input": lambda r, n: wander(r, n, 300),
+        "place, a slow walk": lambda r, n: np.tanh(wander(r, n, 200, 2)),
+        "20 slow inputs": lambda r, n: wander(r, n, 150, 20),
+        "20 stimuli, one block each": lambda r, n: r.permutation(20).repeat(n // 20),
+    }
+
+
+def false_alarms(name, stimulus, repeats):
+    kind = Kind(drawn(stimulus, lambda x: np.full(len(x), 3.0)), drifting, 10_000)
+    with warnings.catch_warnings(action="ignore", category=im.DataWarning):
+        found = [kind.score(seed).information for seed in range(repeats)]
+    return [name, np.mean([each.lower == 0 for each in found]), np.median([f.bits for f in found])]
 
 
 def coverage(name, kind, repeats):
@@ -264,3 +298,6 @@ if __name__ == "__main__":
         header,
         [*rows, total],
     )
+    if not sys.argv[2:]:
+        rows = [false_alarms(*each, count) for each in indifferent().items()]
+        show("A drifting cell that ignores the stimulus", ["Stimulus", "Held", "Median bits"], rows)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import stats
+from scipy import ndimage, stats
 from scipy.special import entr, expit
 
 import infomax as im
@@ -178,6 +178,65 @@ def test_a_curve_turns_only_if_the_trials_insist(rng):
     assert free.rate(2.5) < 1 < forced.rate(2.5)
     assert forced.information.bits < free.information.lower
     assert forced.information.upper > free.information.bits  # The bounds allow for the wrong model.
+
+
+def wander(rng, shape, width):
+    smooth = ndimage.gaussian_filter1d(rng.standard_normal(shape), width, axis=0, mode="wrap")
+    return smooth / smooth.std()
+
+
+@pytest.mark.parametrize(
+    "stimulus",
+    [
+        lambda rng: wander(rng, (2000, 20), 40),
+        lambda rng: rng.permutation(20).repeat(100),
+    ],
+)
+def test_a_drift_is_not_taken_for_tuning_to_a_slow_stimulus(stimulus, rng):
+    for _ in range(2):
+        counts = rng.poisson(3 * np.exp(wander(rng, 2000, 60) / 2))
+        result = im.efficiency(stimulus(rng), counts)
+        assert result.information.lower == 0 and result.ratio is None
+
+
+def test_a_cell_that_runs_down_is_not_tuned_to_the_order_of_its_blocks(rng):
+    result = im.efficiency(rng.permutation(8).repeat(250), rng.poisson(np.linspace(8, 2, 2000)))
+    assert result.information.lower == 0 and "drift" in result.notes[-1]
+
+
+def test_a_drifting_cell_keeps_its_tuning_to_slow_inputs(rng):
+    x = wander(rng, (6000, 6), 8)
+    gains = np.exp(wander(rng, 6000, 60) / 4)
+    result = im.efficiency(x, rng.poisson(8 * expit(2 * x[:, 1]) * gains))
+    rates = 8 * expit(2 * GRID[5::10, None, None]) * gains[::50, None]
+    assert_holds(result, table_bits(stats.poisson.pmf(np.arange(40), rates).mean(axis=1)), 0.5)
+
+
+def test_a_sorted_table_of_conditions_is_no_slow_stimulus(rng):
+    x = np.indices((6, 5)).reshape(2, -1).T.repeat(60, axis=0)[:, ::-1]
+    rates = 1 + 2 * x[:, 0] * np.exp(-((x[:, 1] - 2) ** 2) / 2)
+    assert_holds(im.efficiency(x, rng.poisson(rates)), poisson_bits(rates), widest=0.25)
+
+
+def test_failures_that_vanish_at_the_peak(rng):
+    """At its best the cell fires on every trial or on none: a channel of two inputs."""
+    chances = expit(1.5 * GRID - 1)[:, None]
+    silent, active = stats.poisson.pmf(np.arange(40), [[0], [8]])
+    share = chances.mean()
+    capacity = (entr((1 - share) * silent + share * active) - share * entr(active)).sum()
+    truth = table_bits((1 - chances) * silent + chances * active) * np.log(2) / capacity
+    for _ in range(4):
+        x = rng.standard_normal(10_000)
+        counts = rng.poisson(8, len(x)) * (rng.random(len(x)) < expit(1.5 * x - 1))
+        low, high = im.efficiency(x, counts).interval
+        assert low < truth < high < low + 0.2
+
+
+def test_silence_is_found_below_counts_that_vary_more_than_poisson(rng):
+    x = rng.standard_normal(10_000)
+    counts = rng.poisson(rng.gamma(40 + 40 * expit(2 * x)))
+    assert im.efficiency(x, counts - 0.5).baseline == pytest.approx(0, abs=10)
+    assert counts.min() > 12
 
 
 def test_a_glitch_in_the_stimulus_does_not_hide_its_input(rng):

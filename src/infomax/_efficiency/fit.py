@@ -1,5 +1,6 @@
 """Fit a whole neuron to a recording: its mean response and its noise, each in the other's light."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from .._core.checks import Array
 from .._core.errors import DataWarning, warn
 from .._core.progress import Progress
+from .._core.statistics import memory
 from .._encoder import Encoder
 from ..noise import Noise
 from ..tuning import Curve, Spline, Staircase
@@ -18,9 +20,9 @@ from .interval import clustering
 from .noise import NoiseFit, NoiseSearch, check_responses, read
 from .pooling import PooledCurve
 from .responses import Reading, stragglers, wild
-from .search import ModelSearch
+from .search import MOST_FIELD_AXES, ModelSearch
 from .steps import Steps
-from .trials import FOLDS, FoldedTrials, Folds
+from .trials import FOLDS, RUNS, FoldedTrials, Folds
 from .windows import inputs_per_bin
 
 _WASTEFUL = 1.25  # A fit whose variance is this many times what the noise allows is made again.
@@ -53,11 +55,22 @@ class Recording:
 
     @cached_property
     def is_sorted(self) -> bool:
-        """Whether the trials were put in order of one input, which is then no slow stimulus."""
-        if self.shape != (1,) or self.block:
+        """Whether the trials were put in order, as in a table, which is then no slow stimulus."""
+        if math.prod(self.shape) > MOST_FIELD_AXES or self.block:
             return False
-        steps = np.diff(np.asarray(self.x, dtype=float).ravel())
-        return bool((steps >= 0).all() or (steps <= 0).all())
+        x = np.asarray(self.x, dtype=float).reshape(len(self.x), -1)
+        return _is_in_order(np.diff(x, axis=0))
+
+
+def _is_in_order(steps: Array) -> bool:
+    """Say whether one column of steps never turns back, and the others are so within its ties."""
+    if not steps.size:
+        return not steps.shape[1]
+    return any(
+        ((column >= 0).all() or (column <= 0).all())
+        and _is_in_order(np.delete(steps[column == 0], index, axis=1))
+        for index, column in enumerate(steps.T)
+    )
 
 
 @dataclass(frozen=True)
@@ -192,7 +205,8 @@ def screened_fit(
         search = ModelSearch(
             inputs, recording.periods, recording.n_filters, recording.monotone, bar
         )
-        folds = Folds.dealt(len(rows), recording.block, rng)
+        block = recording.block or _shared_memory(inputs, responses[rows])
+        folds = Folds.dealt(len(rows), block, rng)
         reading = read(responses[rows], noise)
         return _fit(search, NoiseSearch(responses[rows], reading, noise, limits, folds, rng))
 
@@ -213,6 +227,21 @@ def screened_fit(
     )
     warn(note, DataWarning)
     return neuron, [note]
+
+
+def _shared_memory(inputs: Inputs, responses: Array) -> int | None:
+    """Return for how many trials both stimulus and responses remember, if that is over a run.
+
+    Within that time, a model can learn a drift from a held-out trial's neighbours, and pass it off
+    as tuning.
+    """
+    run = max(len(responses) / RUNS, 1)
+    if (span := memory(responses).span) <= run:
+        return None
+    # A mix at random remembers as long as the slowest inputs do, and takes one pass over them.
+    mix = np.random.default_rng(0).standard_normal((1, len(inputs.scale))) * inputs.scale
+    span = min(span, memory(inputs.drives(mix)[0]).span)
+    return int(span) if span > run else None
 
 
 def _fit(search: ModelSearch, noises: NoiseSearch) -> FittedNeuron:

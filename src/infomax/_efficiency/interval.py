@@ -27,6 +27,7 @@ _MOST_EXACT = 500  # Different responses. With more, the marginal is interpolate
 _INTERPOLATED = 0.15  # this many deviations apart, which errs by under 0.003 nats on any one.
 _MOST_BLOCKS = 250  # More hardly sharpen a standard error.
 _BLOCK_TIMES = 3  # Correlation times of the rate. Noise hides that memory in the scores.
+_FEWEST_BATCHES = 6  # With 8, a cell that runs down through 8 blocks of stimuli seems tuned.
 _CHI_SQUARED = 1.5  # Three times the mean of ½ χ²: with the sampling error, its upper quantile.
 _SATURATING = 0.5  # Tuned on tests/calibration/test_series.py.
 _UNSEEN = 4  # In nats over all trials: a curve that was judged flat can hide a few parameters.
@@ -116,10 +117,12 @@ class Evidence:
             unseen = responses.scores(fit.noise, held_out, pooled)
         # The marginal rests on the recording's own stimuli, which hides this much of the score.
         unsampled = float(np.mean(np.expm1(seen)).clip(0)) / count
-        # A slow stimulus hides more, by an amount that varies as χ² does.
-        slow, given = memory(fitted), block
+        # A slow stimulus hides more, by an amount that varies as χ² does. The rates are closed into
+        # a loop, or ones that only fall would pass for sorted trials.
+        slow, given = memory(np.append(fitted, fitted[0])), block
         slowness = slow.time
-        block = block or (None if slowness == 1 else min(int(_BLOCK_TIMES * slowness), count // 8))
+        if not block and slowness > 1:
+            block = min(int(_BLOCK_TIMES * slowness), count // _FEWEST_BATCHES)
         error, multiple = sampling_error(unseen, block)
         most = max(seen.mean(), unseen.mean() + missed) + fit.hidden + _UNSEEN / count
         most += unsampled * (1 + _CHI_SQUARED * (slowness - 1))
@@ -230,8 +233,14 @@ def compare(
     variance = sum(share * change(limits, noise) ** 2 for share, noise in fit.variants)
     noisy = np.sqrt(variance) * (stdtrit(FOLDS - 1, 0.975) if fit.held_out else Z95)
     less = np.hypot(change(margins[0]), noisy)
+    wider = abs(change(margins[1]))
+    if fit.held_out:
+        # A table levels off past its last trials, where the noise itself may go on improving. So
+        # the capacity is taken to rise beyond the peak as fast as it does up to it.
+        top = 2 * limits.max_rate - margins[1].max_rate
+        wider = max(wider, -change(replace(limits, max_rate=max(top, margins[0].max_rate))))
     # Smoothing draws both the limits and a table's outermost rows inwards, so these doubts add.
-    more = np.hypot(abs(change(margins[1])) + noisy, np.log1p(fit.hidden / capacity.nats))
+    more = np.hypot(wider + noisy, np.log1p(fit.hidden / capacity.nats))
     low = bits - np.hypot(
         error * multiple, bits * (1 - np.exp(-more) * capacity.bits / capacity.upper)
     )

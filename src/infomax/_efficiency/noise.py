@@ -220,6 +220,8 @@ class NoiseSearch:
                 yield self._gaussian(means)
         if not has_floor and (shift := round(variance - values.mean())) > 0:
             yield _PooledCounts(values, means, shift).fit("poisson")
+        if not has_floor and reading.uncounted is None and (shift := _vanishing(values, means)) > 0:
+            yield _PooledCounts(values, means, shift).fit("renewal")
 
     def _gaussian(self, means: Array) -> tuple[NoiseFit, Array]:
         reading = self.reading
@@ -280,6 +282,15 @@ class NoiseSearch:
             hidden=histograms.coarseness,
         )
         return fit, _forgiving(logs + np.log(formula.scale), len(logs), np.ptp(self.reading.values))
+
+
+def _vanishing(values: Array, means: Array) -> int:
+    """Return how far below 0 the variance would vanish, if it clearly grows with the mean."""
+    centred, squares = means - means.mean(), (values - means) ** 2
+    rise = centred @ squares
+    if rise <= _CLEAR * np.linalg.norm(centred * (squares - squares.mean())):
+        return 0
+    return round(squares.mean() * (centred @ centred) / rise - means.mean())
 
 
 def _forgiving(logs: Array, count: int, width: float) -> Array:

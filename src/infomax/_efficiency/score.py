@@ -40,6 +40,10 @@ _CUT_SHORT = (
     "The filter is still large at the window's oldest step, so the score may be too low; "
     "try a longer history."
 )
+_LIKE_DRIFT = (
+    "The stimulus changes so slowly that tuning to it cannot be told from a drift. Interleave the "
+    "stimuli, or give block=1 if you know that the neuron does not drift."
+)
 
 
 def scored(
@@ -66,6 +70,8 @@ def scored(
     ratio = interval = capacity = optimum = None
     converged, notes = neuron.best.converged, notes + _notes(neuron, rates[1])
     reason = _obstacle(information, evidence, given, is_flat=ends[1] <= ends[0])
+    if information.lower <= 0 and evidence.block and not block:
+        notes.append(_LIKE_DRIFT)
     if reason is None:
         observed = mean_rate + (values - values.mean()) * _rate_per_value(neuron)
         _check_against_recording(limits, given, observed, fit.baseline, block)

@@ -14,7 +14,7 @@ from .._core.checks import Array
 
 FOLDS = 5  # Each held-out fit sees four fifths of the trials. More folds cost time.
 FITS = FOLDS + 1
-_RUNS = 100  # Of successive trials, dealt to the folds whole, so that few have a twin in a fit.
+RUNS = 100  # Of successive trials, dealt to the folds whole, so that few have a twin in a fit.
 _BLOCKS_PER_RUN = 4  # At least, so that most trials are further than a block from a run's end.
 _NEGLIGIBLE = 5e-5  # In nats a trial: a twentieth of the sampling error of 200,000 trials.
 _MISFIT = 2  # Standard errors of χ². A false alarm costs only time.
@@ -74,7 +74,7 @@ class Folds:
 
     @classmethod
     def dealt(cls, count: int, block: int | None, rng: np.random.Generator) -> "Folds":
-        length = min(max(count // _RUNS, _BLOCKS_PER_RUN * (block or 0), 1), count // (2 * FOLDS))
+        length = min(max(count // RUNS, _BLOCKS_PER_RUN * (block or 0), 1), count // (2 * FOLDS))
         run = np.arange(count) // length
         turns = np.tile(np.arange(FOLDS), (run[-1] // FOLDS + 1, 1))
         return cls(run, rng.permuted(turns, axis=1).ravel()[run])
