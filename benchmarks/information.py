@@ -11,6 +11,7 @@ from .harness import show, timed
 
 LN2 = np.log(2)
 N_SAMPLES, REPEATS = 10_000, 20
+INPUT_NOISES = 0.01, 0.1, 0.3, 1
 
 
 def reference():
@@ -45,9 +46,11 @@ def sweeps():
     rows = []
     for name, case in cases.items():
         plain = seconds(*case)
-        noisy = seconds(*case, input_noise=0.1), seconds(*case, drive_noise=0.1)
+        noisy = [seconds(*case, input_noise=sd) for sd in INPUT_NOISES]
+        noisy.append(seconds(*case, drive_noise=0.1))
         rows.append((name, plain, *(each / plain for each in noisy)))
-    header = ["Case", "Seconds", "× with input noise 0.1", "× with drive noise 0.1"]
+    header = ["Case", "Seconds", *(f"× with input noise {sd}" for sd in INPUT_NOISES)]
+    header.append("× with drive noise 0.1")
     show("200 noise levels from 1e-6 to 10 (targets 2 s and 3×)", header, rows)
 
 

@@ -8,7 +8,9 @@ from scipy import special, stats
 
 import infomax as im
 from infomax import Encoder, noise, stimuli, tuning
-from infomax._measure.neuron import ridge
+from infomax._core.quadrature import Panels
+from infomax._measure.neuron import ridge, slabs
+from infomax._measure.neuron.axis import ResponseAxis
 from tests.reference.information import CASES
 
 NORMAL = stats.norm()
@@ -192,10 +194,34 @@ def test_hermite_along_the_ridge_agrees_with_panels(curve, noise, monkeypatch):
     assert_same(quick, im.information(neuron, law))
 
 
-def test_faint_drive_noise_at_an_unknown_jump():
-    own = Encoder(1, lambda u: 1.0 * (u > 0.3), noise=0.01, drive_noise=1e-3)
-    x, weights = dense_rule(np.linspace(0.29, 0.31, 21))
-    on, overall = special.ndtr((x - 0.3) / 1e-3), NORMAL.sf(0.3 / np.hypot(1, 1e-3))
+@pytest.mark.parametrize("sd", [0.2, 2])
+@pytest.mark.parametrize("curve", [tuning.Logistic(), tuning.Bump(), lambda u: np.tanh(abs(u))])
+def test_wide_drive_noise_against_a_dense_sum(curve, sd):
+    x, weights = dense_rule(np.linspace(-1, 2, 13))
+    u, widths = dense_rule(np.arange(-17, 18, 0.125))
+    n, measure = dense_rule(np.linspace(-0.4, 1.4, 31))
+    table = stats.norm.pdf(u, x[:, None], sd) * widths @ stats.norm.pdf(n, curve(u)[:, None], 0.04)
+    info = im.information(Encoder(1, curve, noise=0.04, drive_noise=sd), stats.uniform(-1, 3))
+    assert_exact(info, dense_information(table, weights / 3, measure))
+
+
+@pytest.mark.parametrize("sd", [0.01, 0.3, 3])
+def test_a_precise_neuron_that_loses_the_sign_of_its_noisy_drive(sd):
+    """The sign's entropy given |u|, which is log 2, is lost; that given x too was never there."""
+    x, weights = dense_rule(np.linspace(0, 8 * min(sd, 1), 33))
+    z, shares = dense_rule(np.linspace(-8, 8, 129))
+    mean = x[:, None] / sd
+    unsure = np.logaddexp(0, -2 * mean * (mean + z)) @ (shares * NORMAL.pdf(z))
+    nats = 0.5 * np.log1p(sd**-2) - LN2 + 2 * unsure @ (weights * NORMAL.pdf(x))
+    assert_exact(im.information(Encoder(1, np.abs, noise=1e-10, drive_noise=sd), NORMAL), nats)
+
+
+@pytest.mark.parametrize("sd", [1e-6, 1e-3])
+@pytest.mark.parametrize("jump", [0, 0.3])
+def test_faint_drive_noise_at_an_unknown_jump(jump, sd):
+    own = Encoder(1, lambda u: 1.0 * (u > jump), noise=0.01, drive_noise=sd)
+    x, weights = dense_rule(jump + sd * np.linspace(-10, 10, 21))
+    on, overall = special.ndtr((x - jump) / sd), NORMAL.sf(jump / np.hypot(1, sd))
     wasted = (special.entr(on) + special.entr(1 - on)) @ (weights * NORMAL.pdf(x))
     assert_exact(im.information(own, NORMAL), stats.bernoulli(overall).entropy() - wasted)
 
@@ -204,6 +230,18 @@ def test_a_narrow_feature_of_an_own_function_under_wide_drive_noise():
     box = tuning.Staircase([0.36, 0.38], [0, 1, 0])
     own, known = (Encoder(1, f, noise=0.01, drive_noise=0.5) for f in (lambda u: box(u), box))
     assert_same(im.information(own, NORMAL), im.information(known, NORMAL))
+
+
+@pytest.mark.parametrize("width", [2, 5, 40])
+def test_moments_of_gaussian_noise_over_a_slab(width):
+    at, slab = np.linspace(-8, width + 8, 50), Panels.between(np.array([0.0, width]))
+    ((_, _, found),) = slabs.moments(slab, ResponseAxis(noise.Gaussian(1.0)), at, True)
+    rates, weights = dense_rule(np.linspace(0, width, 81))
+    powers = (2 * rates / width - 1) ** np.arange(slabs.TERMS)[:, None] * weights
+    logs = NORMAL.logpdf(rates[:, None] - at)
+    misses = np.abs(found - powers @ [np.exp(logs), np.exp(logs) * logs])
+    assert misses[:, :8].max() < 1e-12
+    assert misses.max() < 1e-6  # The highest powers have tiny coefficients.
 
 
 def test_what_rounding_hides():

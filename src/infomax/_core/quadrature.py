@@ -21,6 +21,7 @@ WEIGHTS = 1 / (ORDER * (ORDER - 1) * _BASIS[:, -1] ** 2)
 TO_LEGENDRE = np.linalg.inv(_BASIS).T
 """Takes rows of values at `NODES` to rows of Legendre coefficients."""
 
+_SOME_TERMS = TO_LEGENDRE[:, [10, 11, 12, -3, -2, -1]]
 _BLOCK = 2048  # Panels assessed at once, which bounds the memory.
 _FAR_OFF = 1e4  # Halving gains less than this at a kink, so such a panel is cut in four.
 
@@ -51,6 +52,17 @@ class Panels(NamedTuple):
         cut = Panels(np.maximum(self.low, low), np.minimum(self.high, high), self.group)
         return cut.take(cut.width > 0)
 
+    def cut(self, widest: Array | float) -> "Panels":
+        """Return each panel in equal pieces that are no wider than this."""
+        counts = np.maximum(np.ceil(self.width / widest), 1).astype(int)
+        last = counts.cumsum() - 1
+        owner = np.arange(len(counts)).repeat(counts)
+        piece = np.arange(len(owner)) - (last + 1 - counts)[owner]
+        low = self.low[owner] + piece * (self.width / counts)[owner]
+        high = np.empty_like(low)
+        high[:-1], high[last] = low[1:], self.high
+        return Panels(low, high, self.group[owner])
+
     def nodes(self, inset: Array | float = 0.0) -> Array:
         """Return a row of nodes for each panel, kept on its own side of any jump at an edge."""
         inset = inset + 2 * EPS * np.maximum(np.abs(self.low), np.abs(self.high))
@@ -61,6 +73,17 @@ class Panels(NamedTuple):
 def roughness(values: Array) -> Array:
     """Return how far each row of values at `NODES` is from being resolved by a polynomial."""
     return np.abs(values @ TO_LEGENDRE[:, -2:]).sum(axis=-1)
+
+
+def integral_error(values: Array) -> Array:
+    """Return how far off the mean of each row of values at `NODES` may be.
+
+    The rule is exact to twice the degree that the values show. So this carries the fall of their
+    coefficients on for another half of that way, which at a kink or a jump changes little.
+    """
+    series = np.abs(values @ _SOME_TERMS)
+    middle, last = (series[..., k] + series[..., k + 1] + series[..., k + 2] for k in (0, 3))
+    return last * (last / (last + middle + TINY))
 
 
 def usual_budget(panels: Panels) -> int:

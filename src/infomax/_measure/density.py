@@ -54,9 +54,8 @@ class ResponseDensity(Result):
     @cached_property
     def _response(self) -> Response:
         (position, mass), (low, high) = self.rates["atoms"], self.rates["slabs"]
-        atoms = Atoms(position, mass, np.zeros(len(mass), int))
         slabs = Panels(low, high, np.zeros(len(low), int))
-        rates = Rates(atoms, slabs, self.rates["densities"], np.zeros(1), np.empty(0))
+        rates = Rates(Atoms(position, mass), slabs, self.rates["densities"], 0.0, *np.empty((2, 0)))
         return Response(rates, ResponseAxis(self.noise))
 
     def __call__(self, response: ArrayLike) -> Array:
@@ -95,7 +94,7 @@ def response_density(encoder: Encoder, stimulus: object) -> ResponseDensity:
         )
     response = Neuron(encoder, found[0], 1e-12).response
     atoms, slabs, densities, *_ = response.rates
-    rates = {"atoms": np.stack(atoms[:2]), "slabs": np.stack(slabs[:2]), "densities": densities}
+    rates = {"atoms": np.stack(atoms), "slabs": np.stack(slabs[:2]), "densities": densities}
     grid = _grid(response)
     return ResponseDensity(grid, _evaluate(response, grid), noise, rates, found[0].readings)
 
@@ -124,7 +123,7 @@ def _grid(response: Response) -> Array:
             grid = np.arange(least, most + 1)
             return grid[_central(_evaluate(response, grid))]
         panels = panels.within(*axis.locate(np.array([least, most])))
-    panels, _, _, density = response.tabulate(lambda _, p, __: p, panels, 1e-9)
+    panels, _, density = response.tabulate(panels, 1e-9)
     order = np.argsort(panels.low)
     kept = panels.take(order[_central((density @ WEIGHTS * panels.width)[order])])
     grid = axis.response(np.linspace(kept.low, kept.high, 33))

@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import chebyshev, legendre
 from scipy.special import ndtr, ndtri
 
 from .._core import checks
@@ -191,6 +191,14 @@ class Multivariate(Stimulus):
         return np.reshape(self.scipy.logpdf(x.reshape(-1, self.dimension)), x.shape[:-1])
 
 
+@cache
+def _to_chebyshev(terms: int) -> tuple[Array, Array]:
+    """Return matrices from a Legendre series to the Chebyshev one, and to half its integral."""
+    x = chebyshev.chebpts1(terms)
+    same = np.linalg.solve(chebyshev.chebvander(x, terms - 1), legendre.legvander(x, terms - 1))
+    return same, chebyshev.chebint(same, lbnd=-1, scl=0.5)
+
+
 @dataclass(frozen=True, eq=False)
 class Piecewise(Stimulus):
     """A density that is a polynomial between each two `edges`, such as a histogram.
@@ -226,8 +234,10 @@ class Piecewise(Stimulus):
         return np.r_[0, np.cumsum(self.coefficients[:, 0])]
 
     @cached_property
-    def _integrals(self) -> Array:
-        return legendre.legint(self.coefficients.T, lbnd=-1, scl=0.5)
+    def _series(self) -> tuple[Array, Array]:
+        """The density and its integral as columns of Chebyshev series, which sum quicker."""
+        same, integral = _to_chebyshev(self.coefficients.shape[1])
+        return same @ self.coefficients.T, integral @ self.coefficients.T
 
     def _moment(self, about: float, power: int) -> float:
         nodes, weights = legendre.leggauss(self.coefficients.shape[1] + 1)
@@ -254,14 +264,14 @@ class Piecewise(Stimulus):
     def logpdf(self, x: Array) -> Array:
         x = x[..., 0]
         piece, place = self._locate(x)
-        value = legendre.legval(place, self.coefficients.T[:, piece], tensor=False)
+        value = chebyshev.chebval(place, self._series[0].take(piece, axis=1), tensor=False)
         value = np.maximum(value, 0) * ((self.edges[0] <= x) & (x <= self.edges[-1]))
         with np.errstate(divide="ignore"):
             return np.log(value / self._widths[piece])
 
     def cdf(self, x: Array) -> Array:
         piece, place = self._locate(x)
-        within = legendre.legval(place, self._integrals[:, piece], tensor=False)
+        within = chebyshev.chebval(place, self._series[1].take(piece, axis=1), tensor=False)
         return np.clip(self._cumulative[piece] + within, 0, 1)
 
     def sf(self, x: Array) -> Array:

@@ -112,13 +112,14 @@ class ResponseAxis:
         clear = self.clearance(low, high) >= self.core * _REGULAR_CLEARANCE / _REGULAR_REACH
         return clear & (self.noise.deviation_growth < _REGULAR_SKEW)
 
-    def log_kernel(self, at: Array) -> Callable[[Array | slice, Array], Array]:
+    def log_kernel(self, at: Array) -> Callable[..., Array]:
         """Return the log-density, per unit of position, of the responses `at`.
 
-        The function takes which of them are meant, and how far above each the rate lies.
+        The function takes which of them are meant, and how far above each the rate lies. Where
+        many responses share a rate, it is quicker if it is also given that rate's position.
         """
 
-        def gaussian(_: Array | slice, offset: Array) -> Array:
+        def gaussian(_: Array | slice, offset: Array, __: Array | None = None) -> Array:
             return -0.5 * offset * offset - LOG_ROOT_2PI
 
         if self.noise.is_additive:
@@ -128,8 +129,9 @@ class ResponseAxis:
         far &= self.core <= _REGULAR_REACH and self.noise.deviation_growth < 1 / _FAR
 
         @np.errstate(all="ignore")
-        def exact(which: Array | slice, offset: Array) -> Array:
-            logs = self.noise.log_likelihood(response[which], self.rate(at[which] + offset))
+        def exact(which: Array | slice, offset: Array, position: Array | None = None) -> Array:
+            rate = self.rate(at[which] + offset if position is None else position)
+            logs = self.noise.log_likelihood(response[which], rate)
             logs = np.fmax(logs + log_spacing[which], 10 * _LEAST_LOG)
             return np.where(far[which], gaussian(which, offset), logs) if far.any() else logs
 

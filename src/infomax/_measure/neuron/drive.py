@@ -82,9 +82,9 @@ def blurred(law: Stimulus, sd: float, tol: float) -> tuple[Stimulus, float]:
         return Mixture.of(exact), 0.0
     axis = ResponseAxis(GaussianNoise(sd))
     response = Response(rates_of(Mixture.of(rest), Linear(), axis, tol), axis)
-    panels, errors, _, density = response.tabulate(lambda _, p, __: p, response.first_panels(), tol)
+    panels, errors, density = response.tabulate(response.first_panels(), tol)
     table, error = _table(Panels(sd * panels.low, sd * panels.high, panels.group), density / sd)
-    error += errors.sum() + response.rates.errors[0]
+    error += errors.sum() + response.rates.error
     return Mixture.of([*exact, (sum(share for share, _ in rest), table)]), float(error)
 
 

@@ -1,34 +1,30 @@
 """One neuron's information, given the distribution of its drive, with its errors."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import legendre
 
-from ..._channel.averages import expectation, weigh
+from ..._channel.averages import expectation
 from ..._channel.tables import ResponseGrid
 from ..._core.checks import Array
 from ..._core.numerics import TINY
-from ..._core.quadrature import ORDER, TO_LEGENDRE, Panels, hermite_rule, ranges, refine, roughness
+from ..._core.quadrature import hermite_rule, ranges
 from ..._encoder import Encoder
 from ...noise import Gaussian as GaussianNoise
-from ...stimuli import Gaussian, Mixture, Samples, Stimulus
+from ...stimuli import Samples, Stimulus
 from ...tuning import Curve, Linear
 from ..driver import Estimate
 from ..sampling_error import MORE_SAMPLES, sampling_error
 from .axis import ResponseAxis
+from .conditions import Conditional, Conditions
 from .drive import blurred, drive_noise, drive_of
 from .rates import rates_of
-from .response import Response, transmitted
-from .ridge import REACH, along_ridge
+from .response import Response
 
 # The error to accept in one panel, and in all. Samples are far less sure than either anyway.
 _TOL, _GOAL = 3e-11, 1e-5
 _SAMPLES_TOL, _SAMPLES_GOAL = 1e-8, 1e-3
-_FEW = 200  # Values of a discrete drive, for which a table would be no quicker.
-_THIN_TAIL = 1e-4  # A probability so small that a rough table there changes the mean by under 1e-8.
 _ATOM_SPACING = 0.1  # In deviations, where a panel spans a few of them.
 _VANISHING = 1e-140  # A noise for which any two rates that differ are told apart.
 _NOISE, _NOISE_SHARES = hermite_rule(7)
@@ -81,14 +77,6 @@ def neuron_estimate(
     ).within(0, most)
 
 
-class _DriveNoise(Gaussian):
-    """A normal distribution with few landmarks, as it is carried through the curve many times."""
-
-    @cached_property
-    def landmarks(self) -> Array:
-        return np.sqrt(self.covariance[0, 0]) * np.array([-7.5, -3.5, 0, 3.5, 7.5])
-
-
 class Neuron:
     """The chain x → rate → response, in which I(x; n) = I(rate; n) − I(rate; n | x).
 
@@ -99,23 +87,22 @@ class Neuron:
         self.drive, self.curve, self.tol = drive, encoder.curves[0], tol
         self.axis = ResponseAxis(encoder.noise.neuron(0))
         self.sd = drive_noise(encoder)
-        self.noisy_drive, self._blur_error = blurred(drive, self.sd, tol / 10)
+        self.noisy_drive, self._blur_error = blurred(drive, self.sd, tol)
         rates = rates_of(self.noisy_drive, self.curve, self.axis, tol)
         self.response = Response(rates, self.axis)
 
     def information(self) -> tuple[float, float]:
         """Return the information and its error."""
-        (total,), (error,) = transmitted(self.response, 3 * self.tol)
+        (total,), (error,) = self.response.transmitted(3 * self.tol)
         if not self.sd:
             return float(total), float(error)
-        conditional, table_error, edges = self.conditional_information
-        mean, mean_error = expectation(self.drive, conditional, edges, self.tol)
-        return float(total - mean), float(error + self._blur_error + table_error + mean_error)
+        _, mean, mean_error = self.conditional_information
+        return float(total - mean), float(error + self._blur_error + mean_error)
 
     @cached_property
     def features(self) -> Array:
         """Where the kinks and jumps of an unknown curve were found: in the finest panels."""
-        edges = np.unique(self.response.rates.edges)
+        edges = self.response.rates.edges
         if self.curve.turns is not None or len(edges) < 4:
             return np.empty(0)
         width = np.diff(edges)
@@ -124,81 +111,10 @@ class Neuron:
         return edges[np.union1d(finest, finest + 1)]
 
     @cached_property
-    def _rough_places(self) -> Array:
-        """Sorted drives at which the curve is not smooth and monotone on the scale of the noise."""
-        places = self.curve.corners
-        if self.curve.turns is None:
-            edges = np.unique(self.response.rates.edges)
-            rising = np.diff(self.curve(Panels.between(edges).nodes()[:, 1:-1].ravel())) >= 0
-            turns = edges[1:][np.flatnonzero(np.diff(rising)) // (ORDER - 2)]
-            places = np.r_[places, turns, edges[1:][np.diff(edges) < self.sd / 2]]
-        return np.sort(places)
-
-    def _conditional_at(self, drives: Array, weight: Array) -> tuple[Array, Array]:
-        """Return I(rate; n | drive) and its errors, which count with this `weight`."""
-        tol, reach = 100 * self.tol, REACH * self.sd
-        values, errors = np.full((2, len(drives)), np.inf)
-        allowed = tol / np.maximum(weight, _THIN_TAIL)
-        if self.axis.noise.is_additive:
-            unit = float(np.diff(self.axis.position(np.array([0.0, 1.0])))[0])
-            before, after = np.searchsorted(self._rough_places, [drives - reach, drives + reach])
-            smooth = before == after
-            values[smooth], errors[smooth] = along_ridge(
-                lambda u, order: unit * self.curve.derivative(u, order),
-                *(drives[smooth], self.sd, allowed[smooth]),
-            )
-        if (rest := errors > allowed).any():
-            noise = _DriveNoise(np.zeros(1), np.array(self.sd**2))
-            rates = rates_of(noise, self.curve, self.axis, tol, drives[rest], self.features)
-            values[rest], errors[rest] = transmitted(Response(rates, self.axis), tol)
-        return values, errors
-
-    @cached_property
-    def conditional_information(self) -> tuple[Callable[[Array], Array], float, Array]:
-        """I(rate; n | drive) as a function, the error of its mean, and where it may jump."""
-        law = Mixture.of(self.drive.parts())
-        marks = np.unique(law.landmarks)
-        if len(marks) <= _FEW and law.is_discrete:
-            values, errors = self._conditional_at(marks, np.ones(len(marks)))
-            return lambda u: np.interp(u, marks, values), float(errors.max()), marks
-
-        def assess(panels: Panels) -> tuple[Array, ...]:
-            mass = law.cdf(panels.high) - law.cdf(np.nextafter(panels.low, -np.inf))
-            nodes = panels.nodes()
-            values, errors = np.zeros((2, *nodes.shape))
-            for row in np.array_split(np.flatnonzero(mass > 1e-13), len(mass) // 32 + 1):
-                if len(row):
-                    found = self._conditional_at(nodes[row].ravel(), np.repeat(mass[row], ORDER))
-                    values[row], errors[row] = np.reshape(found, (2, len(row), -1))
-            inner, rough = mass * errors.max(axis=1), roughness(values)
-            if law.has_density:
-                # Only the mean matters, and that is exact to twice the degree of the table.
-                _, shape, misfit = weigh(law, panels, nodes)
-                series = np.abs(values * shape @ TO_LEGENDRE)
-                last, middle = series[:, -3:].sum(axis=1), series[:, 10:13].sum(axis=1)
-                rough = np.minimum(rough, last**2 / (last + middle + TINY) + misfit * rough)
-            return mass * rough + inner, 4 * inner, values @ TO_LEGENDRE
-
-        # The function is smooth on the scale of the noise, and changes only where the curve does.
-        # Where the curve needed fine panels, its nodes start about one deviation apart.
-        step, cuts = ORDER * self.sd, np.unique(self.response.rates.edges)
-        fine = np.r_[cuts[:-1][np.diff(cuts) < step], self.curve.breaks] / step
-        seeds = step * np.r_[np.round(cuts[::3] / step), np.floor(fine - 0.2), np.ceil(fine + 0.2)]
-        # In a thin tail, nodes a few deviations apart see all that matters.
-        above, below = law.sf(seeds), law.cdf(seeds)
-        thin = (above < _THIN_TAIL) & (marks[-1] - seeds < 2 * step)
-        thin |= (below < _THIN_TAIL) & (seeds - marks[0] < 2 * step)
-        edges = np.r_[marks[[0, -1]], np.clip(seeds[~thin], marks[0], marks[-1])]
-        panels, error, (series,) = refine(assess, Panels.between(edges), 200 * self.tol, 2000)
-        order = np.argsort(panels.low)
-        panels, series = panels.take(order), series[order].T
-
-        def table(u: Array) -> Array:
-            piece = np.searchsorted(panels.low[1:], u, side="right")
-            place = 2 * (u - panels.low[piece]) / panels.width[piece] - 1
-            return legendre.legval(place, series[:, piece], tensor=False)
-
-        return table, float(error.sum()), panels.low
+    def conditional_information(self) -> Conditional:
+        """I(rate; n | drive) as a function of the drive."""
+        rates = self.response.rates
+        return Conditions(self.curve, self.axis, self.sd, rates, self.tol).table(self.drive)
 
 
 def _noiseless(encoder: Encoder, drive: Stimulus, tol: float) -> tuple[Neuron, float, float]:
@@ -239,7 +155,7 @@ def _sampling_error(neuron: Neuron, samples: Samples) -> tuple[float, float]:
     def influence(x: Array) -> Array:
         at = positions(x)
         nats = _divergences(neuron.response, at.ravel()).reshape(at.shape) @ shares
-        return nats - neuron.conditional_information[0](x) if neuron.sd else nats
+        return nats - neuron.conditional_information.function(x) if neuron.sd else nats
 
     def separation(low: Array, high: Array) -> Array:
         ends = positions(low), positions(high)

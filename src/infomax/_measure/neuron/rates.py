@@ -6,12 +6,12 @@ density, found from the panel's moments. A panel that is neither is cut again. T
 or inverse of the curve, and closes in by itself on kinks, jumps, turns and saturation.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
-from numpy.typing import ArrayLike
 
 from ..._channel.averages import weigh
 from ..._channel.features import probed
@@ -22,6 +22,7 @@ from ..._core.quadrature import NODES, ORDER, TO_LEGENDRE, WEIGHTS, Panels, refi
 from ...stimuli import Stimulus
 from ...tuning import Curve
 from .axis import ResponseAxis
+from .slabs import TERMS
 
 WORST_NATS = 30
 """The error in the information that is allowed for each unit of lost or misplaced probability.
@@ -29,13 +30,13 @@ WORST_NATS = 30
 It is the surprise of the rarest part of a stimulus that counts, −log 1e-13.
 """
 
+NEAR_ZERO = np.array([-4096, -512, -64, -8, 0, 8, 64, 512, 4096])
+"""A curve does what it does near a drive of 0, which a wide stimulus could step over."""
+
 _CELL = 4.0  # Across so many deviations, the likelihood is a polynomial of degree under ORDER.
-_TERMS = 16  # Of a slab's polynomial: as many as ORDER nodes give exactly, for a density as smooth.
 _WIDEST_ATOMS = 12  # In deviations. Wider apart than two to a deviation, nodes leave gaps.
 _NARROWEST_SLAB = 2  # In deviations. Atoms serve any narrower panel, and cost less.
 _FORMLESS = 0.1  # An error, in nats, from which on the estimates of errors no longer hold.
-# A curve does what it does near a drive of 0, which a wide stimulus could step over.
-_NEAR_ZERO = np.array([-4096, -512, -64, -8, 0, 8, 64, 512, 4096])
 _MOST_BRANCHES = 1000  # Slabs that overlap. The work on each response grows with them.
 _LARGEST = 1e150  # A rate whose square is finite.
 
@@ -45,23 +46,20 @@ class Atoms(NamedTuple):
 
     position: Array
     mass: Array
-    group: Array
 
 
 def condensed(atoms: Atoms, axis: ResponseAxis) -> Atoms:
     """Sort atoms, and replace each crowd of them by `ORDER` that no noise can tell from it."""
-    keys = (atoms.group + 1j * atoms.position)[atoms.mass != 0]
-    keys, which = np.unique(keys, return_inverse=True)
+    position, which = np.unique(atoms.position[atoms.mass != 0], return_inverse=True)
     mass = np.bincount(which, atoms.mass[atoms.mass != 0])
-    position, group = keys.imag, keys.real.astype(int)
 
     octave = np.frexp(np.clip(axis.clearance(position, position), 1e-9, _CELL))[1]
-    cells = np.stack([group, np.floor(position / _CELL), octave])
+    cells = np.stack([np.floor(position / _CELL), octave])
     start = np.flatnonzero(np.diff(cells, prepend=np.nan).any(axis=0))
     size = np.diff(start, append=len(position))
     crowd = size > 1.5 * ORDER
     if not crowd.any():
-        return Atoms(position, mass, group)
+        return Atoms(position, mass)
 
     inside, size, start = np.repeat(crowd, size), size[crowd], start[crowd]
     low, high = position[start], position[start + size - 1]
@@ -74,69 +72,104 @@ def condensed(atoms: Atoms, axis: ResponseAxis) -> Atoms:
     places = low[:, None] + (high - low)[:, None] * (NODES + 1) / 2
     position = np.r_[position[~inside], places.ravel()]
     mass = np.r_[mass[~inside], (TO_LEGENDRE @ moments).T.ravel()]
-    group = np.r_[group[~inside], np.repeat(group[start], ORDER)]
-    order = np.lexsort((position, group))
-    return Atoms(position[order], mass[order], group[order])
+    order = np.argsort(position)
+    return Atoms(position[order], mass[order])
 
 
 class Rates(NamedTuple):
-    """One distribution of positions for each group.
+    """A distribution of positions.
 
     Attributes:
-        atoms: Sorted by group and position.
+        atoms: Sorted by position.
         slabs: Intervals of position, which may overlap.
         densities: The Legendre coefficients of each slab's density.
-        errors: By how much each group's information may be off for being held in this form.
-        edges: The drives at which the first group's panels were cut.
+        error: By how much the information may be off for being held in this form.
+        edges: The drives at which the panels were cut.
+        effects: For the panel that starts at each, its mass times the square of its span of
+            positions, up to 1. That is about what the curve's change across it can tell.
     """
 
     atoms: Atoms
     slabs: Panels
     densities: Array
-    errors: Array
+    error: float
     edges: Array
-
-    @property
-    def masses(self) -> Array:
-        """The total mass of each group."""
-        group = np.concatenate([self.atoms.group, self.slabs.group])
-        mass = np.concatenate([self.atoms.mass, self.densities[:, 0] * self.slabs.width])
-        return np.bincount(group, mass, len(self.errors))
+    effects: Array
 
 
-def rates_of(
-    drive: Stimulus,
-    curve: Curve,
-    axis: ResponseAxis,
-    tol: float,
-    shifts: ArrayLike = (0.0,),
-    features: ArrayLike = (),
-) -> Rates:
-    """Return the distribution of `curve(drive + shift)`, with a group for each of `shifts`.
-
-    `features` are drives at which to cut, beside the curve's own breaks and turns.
-    """
-    known = np.unique(np.concatenate([curve.corners, features, _NEAR_ZERO]))
-    builder = _Builder(curve, axis, tol, np.asarray(shifts), known)
+def rates_of(drive: Stimulus, curve: Curve, axis: ResponseAxis, tol: float) -> Rates:
+    """Return the distribution of `curve(drive)`."""
+    carrier = Carrier(curve, axis, tol, np.zeros(1))
+    atoms, cuts, error = [], [(np.empty(0), np.empty(0))], 0.0
+    slabs = [(np.empty(0), np.empty(0), np.empty((0, TERMS)))]
     for share, part in drive.parts():
         if part.is_discrete:
-            builder.add_values(part.landmarks, share * part.atoms[1])
-        else:
-            builder.add_density(part, share)
-    return builder.finish()
+            atoms.append((carrier.positions(part.landmarks), share * part.atoms[1]))
+            continue
+        plateaus, levels, panels = carrier.plateaus(_first_panels(part, curve))
+        if len(levels):
+            atoms.append((levels, share * (part.cdf(plateaus.high) - part.cdf(plateaus.low))))
+        panels, errors, position, mass, wide, densities = carrier.carry(
+            panels, partial(_weigh_part, part, share)
+        )
+        atoms.append((position[~wide].ravel(), mass[~wide].ravel()))
+        low, high = position.min(axis=1), position.max(axis=1)
+        slabs.append((low[wide], high[wide], densities[wide]))
+        cuts.append((panels.low, mass.sum(axis=1) * np.minimum(high - low, 1) ** 2))
+        cuts.append((plateaus.low, np.zeros(len(levels))))
+        error += errors.sum()
+    low, high, densities = _joined(slabs)
+    intervals = Panels(low, high, np.zeros(len(low), int))
+    points = condensed(Atoms(*_joined(atoms)), axis)
+    starts, effects = _joined(cuts)
+    edges, which = np.unique(starts, return_inverse=True)
+    return Rates(points, intervals, densities, float(error), edges, np.bincount(which, effects))
 
 
-class _Builder:
-    def __init__(
-        self, curve: Curve, axis: ResponseAxis, tol: float, shifts: Array, known: Array
-    ) -> None:
-        self.curve, self.axis, self.tol = curve, axis, tol
-        self.shifts, self.known = shifts, known
-        self.groups = np.arange(len(shifts))
-        self.errors = np.zeros(len(shifts))
-        self.atoms: list[tuple[Array, ...]] = []
-        self.slabs = [(np.empty(0), np.empty(0), self.groups[:0], np.empty((0, _TERMS)))]
-        self.edges = [np.empty(0)]
+def _weigh_part(law: Stimulus, share: float, panels: Panels, nodes: Array) -> tuple[Array, ...]:
+    mass, shape, misfit = weigh(law, panels, nodes)
+    return share * mass, shape, misfit
+
+
+def _first_panels(law: Stimulus, curve: Curve) -> Panels:
+    marks, known = law.landmarks, np.r_[curve.corners, NEAR_ZERO]
+    # Rounding can pile a narrow distribution onto its outermost landmarks, or onto just one.
+    marks = np.r_[np.nextafter(marks[0], -np.inf), marks[1:-1], np.nextafter(marks[-1], np.inf)]
+    if curve.turns is None:
+        marks = probed(curve, law, marks)
+    return Panels.between(np.r_[marks, np.clip(known, marks[0], marks[-1])])
+
+
+class Image(NamedTuple):
+    """Panels of the drive, with what the curve makes of each.
+
+    Attributes:
+        panels: Each is measured from its group's origin.
+        errors: By how much each may change the information.
+        position: At each node.
+        mass: At each node. It is 0 throughout a panel that is left out.
+        wide: Whether each is a slab, rather than atoms.
+        densities: The Legendre coefficients of those that are.
+    """
+
+    panels: Panels
+    errors: Array
+    position: Array
+    mass: Array
+    wide: Array
+    densities: Array
+
+
+class Carrier(NamedTuple):
+    """Carries panels of the drive through a curve.
+
+    Each group of panels is measured from one of `origins`, so that narrow ones keep their digits.
+    """
+
+    curve: Curve
+    axis: ResponseAxis
+    tol: float
+    origins: Array
 
     def positions(self, drive: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -148,64 +181,37 @@ class _Builder:
                 )
         return self.axis.position(self.axis.noise.checked(rate))
 
-    def add_atoms(self, position: Array, mass: Array, group: Array) -> None:
-        self.atoms.append(tuple(a.ravel() for a in np.broadcast_arrays(position, mass, group)))
+    def plateaus(self, panels: Panels) -> tuple[Panels, Array, Panels]:
+        """Return the panels on which a curve with many breaks is flat, its levels, and the rest."""
+        if self.curve.turns is None or len(self.curve.breaks) < 2:
+            return panels.take(slice(0)), np.empty(0), panels
+        origin = self.origins[panels.group]
+        inset = 2 * EPS * (np.abs(origin) + np.maximum(-panels.low, panels.high))
+        left = self.positions(panels.low + inset + origin)
+        flat = left == self.positions(panels.high - inset + origin)
+        return panels.take(flat), left[flat], panels.take(~flat)
 
-    def add_values(self, values: Array, mass: Array) -> None:
-        self.add_atoms(self.positions(self.shifts[:, None] + values), mass, self.groups[:, None])
-
-    def add_density(self, law: Stimulus, share: float) -> None:
-        panels = self.without_plateaus(self.first_panels(law), law, share)
+    def carry(self, panels: Panels, weights: Callable[[Panels, Array], tuple[Array, ...]]) -> Image:
+        """Cut `panels` until each is atoms or a slab. `weights` gives what `weigh` does."""
         panels, error, (position, mass, wide, densities) = refine(
-            lambda some: self.assess(some, law, share), panels, self.tol
+            partial(self._assess, weights), panels, self.tol
         )
-        self.edges.append(panels.low[panels.group == 0])
-        self.add_atoms(position[~wide], mass[~wide], panels.group[~wide, None])
         low, high = position.min(axis=1), position.max(axis=1)
         # A wavy curve under heavy tails has branches without end. The faintest count as error.
         order = np.flatnonzero(wide)[np.argsort(-densities[wide, 0])]
-        room = _MOST_BRANCHES * len(self.groups) * (high.max(initial=0) - low.min(initial=0))
+        room = _MOST_BRANCHES * (high.max(initial=0) - low.min(initial=0))
         faint = order[np.cumsum((high - low)[order]) > room]
-        error[faint], wide[faint] = mass[faint].sum(axis=1) * _worst(high - low)[faint], False
-        self.errors += np.bincount(panels.group, error, len(self.groups))
-        self.slabs.append((low[wide], high[wide], panels.group[wide], densities[wide]))
+        error[faint] = mass[faint].sum(axis=1) * _worst(high - low)[faint]
+        mass[faint], wide[faint] = 0, False
+        return Image(panels, error, position, mass, wide, densities)
 
-    def first_panels(self, law: Stimulus) -> Panels:
-        marks, known = law.landmarks, self.known
-        # Rounding can pile a narrow distribution onto its outermost landmarks, or onto just one.
-        marks = np.r_[np.nextafter(marks[0], -np.inf), marks[1:-1], np.nextafter(marks[-1], np.inf)]
-        if self.curve.turns is None and len(self.groups) == 1:
-            marks = probed(lambda u: self.curve(u + self.shifts), law, marks)
-        start, stop = (np.searchsorted(known, self.shifts + end) for end in marks[[0, -1]])
-        group = np.repeat(self.groups, stop - start)
-        index = np.arange(len(group)) + (stop - np.cumsum(stop - start))[group]
-        return Panels.between(
-            np.r_[np.tile(marks, len(self.groups)), known[index] - self.shifts[group]],
-            np.r_[np.repeat(self.groups, len(marks)), group],
-        )
-
-    def drives(self, panels: Panels) -> tuple[Array, Array]:
-        shift = self.shifts[panels.group]
-        nodes = panels.nodes(2 * EPS * np.abs(shift))
-        return nodes, nodes + shift[:, None]
-
-    def without_plateaus(self, panels: Panels, law: Stimulus, share: float) -> Panels:
-        """Make one atom of each panel on which a curve with many breaks is flat."""
-        if self.curve.turns is None or len(self.curve.breaks) < 2:
-            return panels
-        shift = self.shifts[panels.group]
-        inset = 2 * EPS * (np.abs(shift) + np.maximum(-panels.low, panels.high))
-        left = self.positions(panels.low + inset + shift)
-        flat = left == self.positions(panels.high - inset + shift)
-        mass = share * (law.cdf(panels.high[flat]) - law.cdf(panels.low[flat]))
-        self.add_atoms(left[flat], mass, panels.group[flat])
-        self.edges.append(panels.low[flat & (panels.group == 0)])
-        return panels.take(~flat)
-
-    def assess(self, panels: Panels, law: Stimulus, share: float) -> tuple[Array, ...]:
-        nodes, drive = self.drives(panels)
-        mass, shape, misfit = weigh(law, panels, nodes)
-        mass = share * mass
+    def _assess(
+        self, weights: Callable[[Panels, Array], tuple[Array, ...]], panels: Panels
+    ) -> tuple[Array, ...]:
+        origin = self.origins[panels.group]
+        nodes = panels.nodes(2 * EPS * np.abs(origin))
+        drive = nodes + origin[:, None]
+        mass, shape, misfit = weights(panels, nodes)
         matters = mass > EPS / 2  # The curve need not be defined where the stimulus never is.
         position = np.zeros_like(drive)
         position[matters] = self.positions(drive[matters])
@@ -223,12 +229,12 @@ class _Builder:
         crowded = extent > 4 * self.axis.clearance(low, high)
         as_atoms += crowded * 1e-6 * np.minimum(extent, 1e3) ** 2
 
-        as_slab, densities = np.full_like(mass, np.inf), np.zeros((len(mass), _TERMS))
+        as_slab, densities = np.full_like(mass, np.inf), np.zeros((len(mass), TERMS))
         able = (extent > _NARROWEST_SLAB) & self.axis.is_regular(low, high)
         if able.any():
             span = extent[able, None]
-            moments = _moments(2 * centred[able] / span, shape[able] * WEIGHTS, _TERMS)
-            moments *= 2 * np.arange(_TERMS) + 1
+            moments = _moments(2 * centred[able] / span, shape[able] * WEIGHTS, TERMS)
+            moments *= 2 * np.arange(TERMS) + 1
             densities[able] = moments * mass[able, None] / span
             # What the polynomial misses is orthogonal to all that is smooth, and so counts little.
             unresolved = np.abs(moments[:, -3:]).sum(axis=1) / 30
@@ -241,22 +247,16 @@ class _Builder:
         dropped = formless & (mass * error <= self.tol)
         wide &= ~dropped
 
-        rounding = self.jitter(np.where(-low > high, low, high)) / np.where(wide, extent / 10, 1)
+        rounding = self._jitter(np.where(-low > high, low, high)) / np.where(wide, extent / 10, 1)
         drift = EPS * np.abs(drive[:, [0, -1]]).max(axis=1) / np.maximum(panels.width, TINY)
         rounding += 10 * drift * np.minimum(extent, 10)
         masses = (mass * ~dropped)[:, None] * shape * WEIGHTS
         return mass * error, mass * np.minimum(rounding, 0.01), position, masses, wide, densities
 
-    def jitter(self, position: Array) -> Array:
+    def _jitter(self, position: Array) -> Array:
         """Return how far the rounding of a rate can move its position."""
         rate = self.axis.rate(position)
         return np.abs(self.axis.position(rate * (1 - 8 * EPS)) - self.axis.position(rate))
-
-    def finish(self) -> Rates:
-        low, high, group, densities = _joined(self.slabs)
-        atoms = condensed(Atoms(*_joined(self.atoms)), self.axis)
-        edges = np.concatenate(self.edges)
-        return Rates(atoms, Panels(low, high, group), densities, self.errors, edges)
 
 
 def _worst(extent: Array) -> Array:

@@ -3,7 +3,7 @@
 In deviations, the response is z(ε) + η, for drive noise ε and output noise η. If z were straight,
 turning the plane of (ε, η) would give one normal variable that sets the response, and one that
 leaves it alone. Hermite's rule along the first, and across it, then copes with a gentle bend at any
-ratio of the two noises, for a twentieth of the work of cutting panels.
+ratio of the two noises, at a cost that does not grow as the drives lie further apart.
 """
 
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from ..._core.quadrature import hermite_rule
 REACH = 7.5
 """The deviations of drive noise beyond which the curve does not matter: 3e-14 lies there."""
 
-_ORDERS = 10, 14, 22, 36  # Together they cost a quarter of what panels do.
-_MOST_GAIN = 1e3  # From one order to the next. A drive that cannot reach its tolerance is given up.
+_ORDERS = 10, 14, 22  # A higher one costs more than `windows` does.
+_MOST_GAIN = 1e2  # From one order to the next. A drive that cannot reach its tolerance is given up.
 _TAIL_NATS = 10  # What a unit of missing probability changes. It is lost about 5 deviations out.
 
 
@@ -40,18 +40,15 @@ def along_ridge(
 
     `position` gives the rate in deviations of additive Gaussian noise, or its slope (order 1).
     """
-    values, errors = np.full((2, len(drives)), np.inf)
+    values, errors, doubts = np.full((3, len(drives)), np.inf)
     left = np.arange(len(drives))
     for step, order in enumerate(_ORDERS):
         for block in blocks(len(left), 16 * order**2):
             rows = left[block]
-            nats, doubt = _estimate(position, drives[rows], sd, order)
-            values[rows], errors[rows] = nats, np.abs(nats - values[rows]) + doubt
-        if step:
-            excess = errors[left] / tol[left]
-            left = left[(excess > 1) & (excess < _MOST_GAIN ** (len(_ORDERS) - 1 - step))]
-        if not len(left):
-            break
+            nats, doubts[rows] = _estimate(position, drives[rows], sd, order)
+            values[rows], errors[rows] = nats, np.abs(nats - values[rows]) + doubts[rows]
+        hopeful = (errors if step else doubts) < tol * _MOST_GAIN ** (len(_ORDERS) - 1 - step)
+        left = left[(hopeful & (errors > tol))[left]]
     return values, np.where(np.isfinite(errors), errors, np.inf)
 
 
@@ -61,7 +58,7 @@ def _estimate(
 ) -> tuple[Array, Array]:
     """Return the information, and what rounding and missing probability leave in doubt."""
     (t, weights), x = _rule(order), drives[:, None]
-    steepness = sd * position(x, 1)
+    steepness = np.diff(position(x + np.array([-sd, sd]), 0)) / 2
     output = 1 / np.hypot(1, steepness)  # The share of each step along t that is output noise.
     epsilon, eta = steepness * output * t, output * t
     slope, rate = (position(x + sd * epsilon, order) for order in (1, 0))
