@@ -22,7 +22,8 @@ _ROWS_PER_DEVIATION, _MOST_ROWS = 3, 48
 _FINER_ROWS = 4  # The table that is kept has this many times more, so blending them blurs little.
 _ATOM = 0.02  # A response that recurs in this share of the trials has a narrow bin of its own.
 _TAIL_FREEDOM = 5  # Of Student's t, whose shape is the start: no response is then impossible.
-_TREND = 1.1  # A trend in the chance of the least response runs on this far past the fitted means.
+_TOP = 0.97  # This quantile of the fitted means, since they scatter around a true plateau.
+_FEW_FAILURES = 30  # Over all trials: one among the top 3%. No rarer failures would show there.
 _MOST_ROUNDS, _SETTLED = 30, 0.2  # The second is a gain in log-likelihood.
 _PRECISIONS = 1e-2, 1e4  # Of a group of terms: from all but free to all but absent.
 
@@ -130,15 +131,16 @@ class HistogramFit:
         # Rare events keep their size, and grow rarer, as the mean nears the least response.
         heights = np.log(self._attainable(np.minimum(means, self._rows[-1])) - self._centres[0])
         heights -= np.log(self.responses.mean() - self._centres[0])
-        # Failures may grow rare just as fast towards the highest means.
-        rises = np.minimum((means - self._rows[0]) / np.ptp(self._rows), _TREND).clip(0)
+        # Failures may likewise vanish, in proportion as the mean nears its top.
+        top = self._attainable(np.quantile(self.means, _TOP))
+        failures = ((top - means) / (top - self._centres[0])).clip(0)
         shapes = np.stack([tail, np.abs(distance), distance, np.tanh(z) ** 3], axis=-1)
         return [
             np.stack([tail, -(z.clip(-6, 6) ** 2) / 2], axis=-1),
             np.broadcast_to(column, (len(means), *column.shape)),
             _bumps(distance.clip(-3, 3) / 6 + 0.5, 15),
             heights[:, None, None] * np.hstack([lowest, np.log1p(np.arange(bins))[:, None]]),
-            (rises[:, None] ** np.arange(1, 5))[:, None] * lowest[:, :1],
+            np.log(failures + _FEW_FAILURES / len(self.means))[:, None, None] * lowest[:, :1],
             np.einsum("ka,mb->kmab", row, column).reshape(*z.shape, -1),
             np.einsum("ka,kmb->kmab", row, shapes).reshape(*z.shape, -1),
         ]
