@@ -183,7 +183,7 @@ FAMILIES = {
         _shared_loudness, [KINDS["uniform"], KINDS["bimodal"]]
     ),
 }
-BEYOND_THE_MODEL = list(FAMILIES)[-3:]
+BEYOND_THE_MODEL = ["more sources than channels", "coinciding events"]
 """Families that no unmixing separates, or whose likelihood is highest where they are mixed."""
 
 

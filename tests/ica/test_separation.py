@@ -1,5 +1,6 @@
 """What the solver finds, and what it says of the result, on mixtures whose sources are known."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -10,7 +11,7 @@ from infomax._ica.descent import Descent
 from infomax._ica.escapes import to_lower_entropy
 from infomax._ica.feeds import MemoryFeed
 from infomax._ica.passes import unit_rows
-from tests.ica.simulations import simulate
+from tests.ica.simulations import mixed, simulate
 from tests.mixtures import (
     KINDS,
     amari,
@@ -192,3 +193,40 @@ def test_sums_of_three_valued_sources_with_a_gaussians_kurtosis_are_taken_apart(
         point = Descent(feed, rounding).start(unmixing, LearnedDensity.initial(3), 0).point
         unmixing = to_lower_entropy(feed, feed, point.unmixing, point.density, rounding)
     assert crosstalk(unmixing).max() < 0.001
+
+
+def loud_together(kinds, n_groups=1, n_samples=10_000):
+    """Mix sources whose groups each share a loudness, which changes every hundred samples."""
+    rng = np.random.default_rng(0)
+    sources = stats.zscore([kind(rng, n_samples) for kind in kinds], axis=1).T
+    loudness = rng.lognormal(0, 0.6, (n_samples // 100, n_groups)).repeat(100, axis=0)
+    return mixed(rng, sources * loudness[:, np.arange(len(kinds)) % n_groups])
+
+
+@pytest.mark.parametrize(
+    ("kinds", "n_groups"),
+    [([UNIFORM] * 2, 1), ([UNIFORM, BIMODAL] * 5, 1), ([UNIFORM] * 6, 2), ([BIMODAL] * 3, 1)],
+)
+def test_flat_sources_that_grow_loud_together_come_apart(kinds, n_groups):
+    case = loud_together(kinds, n_groups)
+    fit = im.ica(case.x)
+    assert case.crosstalk(fit).max() < 0.005 and not fit.reliability.flagged.any()
+    assert "levelled" in repr(fit)
+    np.testing.assert_allclose(fit.transform(case.x).std(axis=0), 1, rtol=1e-5)
+    assert (
+        max(stats.kstest(rate, "uniform").statistic for rate in fit.encoder.rate(case.x).T) < 0.04
+    )
+
+
+@pytest.mark.parametrize("route", ["dask", "tensor"])
+def test_every_route_levels_the_loudness(route):
+    case = loud_together([UNIFORM] * 3)
+    x = da.from_array(case.x, (3000, 3)) if route == "dask" else case.x
+    if route == "tensor":
+        x = pytest.importorskip("torch").tensor(x)
+    assert case.crosstalk(im.ica(x)).max() < 0.005
+
+
+@pytest.mark.parametrize("kind", [LAPLACE, gaussian])
+def test_other_sources_that_grow_loud_together_are_not_levelled(kind):
+    assert not im.ica(loud_together([kind] * 4).x).notes

@@ -8,6 +8,7 @@
     feeds         holds the white samples, or streams them
     solver        finds the optimum, by `annealing`, `descent` and `escapes`
     sensor_noise  corrects that optimum, if noise has mixed its sources
+    loudness      unmixes anew the flat sources that grow loud together
     reliability   estimates each component's cross-talk
     result        `Unmixing`, which applies the fit, and `Removal`, which does so across faults
 

@@ -19,6 +19,7 @@ from .bulk import THRESHOLDS
 from .densities import DENSITIES
 from .escapes import pinned_start
 from .feeds import feed_for
+from .loudness import allow_for_loudness
 from .passes import information_reduction
 from .reliability import Scatter, assess
 from .result import Unmixing, checked_names, column_names
@@ -41,6 +42,8 @@ _SAME_WHITENING = 1e-4
 """Another route or machine changes the whitening by less, and other samples by more."""
 _WORST_CONDITION = 1e7
 """The rows of a start that is worse cannot be told apart in float32."""
+_WIDE_NOTE = "x has more channels than samples; if not, transpose it."
+_LEVELLED_NOTE = "Flat sources that grow loud together were unmixed with their loudness levelled."
 
 
 class AtMost(int):
@@ -143,20 +146,29 @@ def ica(
             on_step=store.step if store else None,
         )
         scatter = Scatter(feed, solution.weights, solution.density)
-        if solution.density.learned and solution.converged:
-            if sensor_noise:
-                solution, scatter = allow_for_noise(feed, solution, scatter)
-            if len(found.pulses.counts) and not solution.noise_corrected:
+        levelled: list[tuple[Array, Scatter]] = []
+        refined = solution.density.learned and solution.converged
+        if refined and sensor_noise:
+            solution, scatter = allow_for_noise(feed, solution, scatter)
+        if refined and not solution.noise_corrected:
+            plain = solution
+            solution, levelled = allow_for_loudness(feed, solution, scatter, rows.compiled)
+            if len(found.pulses.counts) and not levelled:
                 patterns = inner.matrix @ found.pulses.patterns.T
                 if pinned := pinned_start(feed, solution.unmixing, patterns, found.pulses.counts):
                     solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
-                    scatter = Scatter(feed, solution.weights, solution.density)
+            if solution is not plain:
+                scatter = Scatter(feed, solution.weights, solution.density)
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
         signs = signs_of(mixing[:, order])
         reliability = assess(
-            scatter, order, solution.noise_corrected, bool(len(found.screening.clipped))
+            scatter,
+            order,
+            solution.noise_corrected,
+            bool(len(found.screening.clipped)),
+            levelled,
         )
         solution = solution.arranged(order, signs)
         mir = information_reduction(feed, solution.weights, whitening.reference, solution.rounding)
@@ -185,7 +197,7 @@ def ica(
         encoder=Encoder(weights, solution.curves(), noise=0, bias=-weights @ found.mean),
         screening=found.screening,
         channels=names,
-        notes=("x has more channels than samples; if not, transpose it.",) if projection else (),
+        notes=(_WIDE_NOTE,) * bool(projection) + (_LEVELLED_NOTE,) * bool(levelled),
         noise_corrected=solution.noise_corrected,
     )
 

@@ -46,7 +46,7 @@ _CORRELATED = 0.3
 """A source correlates by more with a sum of up to ten that holds it."""
 _ANGLES = np.array([1, 2, 3]) * np.pi / 8
 """A quarter turn only swaps a pair, so these leave it within 11° of any direction."""
-_BLUR = 0.25
+BLUR = 0.25
 """Entropies are compared at this resolution, or an exact lattice would beat any near miss."""
 _LEAST_GAIN = 0.003
 """Nats for each source, beyond the sampling error, without which a new descent is not worth it."""
@@ -88,7 +88,7 @@ def to_lower_entropy(
     feed: Feed, sample: Feed, unmixing: Array, density: Density, rounding: Array
 ) -> Array | None:
     """Return better weights for learned densities, as judged on `sample`, or None."""
-    unit, noise = unit_rows(unmixing), rounding + _BLUR**2 * np.eye(len(unmixing))
+    unit, noise = unit_rows(unmixing), rounding + BLUR**2 * np.eye(len(unmixing))
     margin = _LEAST_GAIN + sample.n_samples**-0.5
 
     def cost(directions: Array, numbers: Array) -> Array:

@@ -128,6 +128,9 @@ def find_rests(sample: RowSample, constant: Array, stuck: Array) -> Array:
 
 def find_fillers(rows: RowReader, skip: Array, sample: RowSample) -> Array:
     """Return the stretches, however short, that hold a row which piles up and is no rest."""
+    common = int(THRESHOLDS.filler)
+    if not (sample.ordered[:, common:] == sample.ordered[:, :-common]).any(axis=1).all():
+        return _stretches.NONE
     row, counts = _commonest(sample.values)
     piled = len(counts) >= THRESHOLDS.fewest_levels and counts[0] > THRESHOLDS.filler * counts[1]
     if not piled or _sources_rest_at(row, sample):

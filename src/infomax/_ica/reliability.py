@@ -12,6 +12,7 @@ Constants called tuned were fitted to known mixtures and to split halves of EEG.
 flags against false ones, which `benchmarks/ica_reliability.py` counts on other data.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,9 @@ _CHANCE_PER_SOURCE, _CHANCE_PER_DENSITY = 8, 20
 """The chi-square that a fit finds even in Gaussian noise, by its weights and its knots. Tuned."""
 _HALF_MIXED, _HALF_MIXED_ERRORS = 0.2, 12
 """A half-and-half pair gives 0.5. The cumulant of independent ones varies by about 2 / √N."""
+_SLOW_TOGETHER, _QUICK_TOGETHER = 0.7, 0.12
+"""One loudness gives swells a correlation of 1, and chance 0 ± 0.2. If it is strong enough to mix
+flat sources, it gives the samples' powers about the second."""
 
 _CHANCE_PRECISION = 3000
 """A density that is learned from two Gaussian sources pins them down no more than this."""
@@ -176,6 +180,15 @@ class Scatter:
         return pair_cumulants(self.means["fourth"], self.correlation)
 
     @cached_property
+    def loud_together(self) -> Array:
+        """Whether the powers of two sources correlate, from sample to sample or in slow swells."""
+        quick = self.means["fourth"] - 1
+        slow, least = self.means["swell"] - quick, np.maximum(quick.diagonal(), NEGLIGIBLE_MOMENT)
+        swells = np.where(slow.diagonal() > least / 2, slow.diagonal(), np.inf)
+        together = slow > _SLOW_TOGETHER * np.sqrt(np.outer(swells, swells))
+        return together | (np.abs(quick) > _QUICK_TOGETHER * np.sqrt(np.outer(least, least)))
+
+    @cached_property
     def half_mixed(self) -> Array:
         """The leaks within pairs of flat sources that are nearly half and half, or else 0.
 
@@ -254,7 +267,9 @@ def _over_segments(sums: Sums) -> Sums:
     parts |= {f"{name} ᵀ": parts[name] * parts[name].swapaxes(1, 2) for name in ("ψh", "turn")}
     parts["ψh yh"] = sums["ψh"] * sums["yh"]
     parts |= {name: sums[name] for name in ("count", "power", "ringed")}
-    return sums | {name: part.sum(axis=0) for name, part in parts.items()}
+    swell = sums["power"] - sums["count"]
+    totals = {name: part.sum(axis=0) for name, part in parts.items()}
+    return sums | totals | {"swell": swell.T @ swell}
 
 
 def _signed_turns(means: Sums) -> Sums:
@@ -265,23 +280,35 @@ def _signed_turns(means: Sums) -> Sums:
     return {"turn": half + half.T, "turn²": squares + squares.T + crossed}
 
 
-def assess(scatter: Scatter, order: Array, noise_corrected: bool, truncated: bool) -> Reliability:
+def assess(
+    scatter: Scatter,
+    order: Array,
+    noise_corrected: bool,
+    truncated: bool,
+    levelled: Sequence[tuple[Array, Scatter]] = (),
+) -> Reliability:
     """Return the reliability of the components, arranged in `order`.
 
     Sources that were `truncated`, by leaving out clipped samples, depend on each other by that.
+    Groups that were unmixed on `levelled` samples are judged among themselves by those.
     """
+    pairs = _pairs(scatter, noise_corrected, truncated)
+    for members, own in levelled:
+        pairs[np.ix_(members, members)] = _pairs(own, False, truncated)
+    pairs = np.minimum(pairs, 1)[order][:, order]
+    np.fill_diagonal(pairs, 0)
+    crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
+    return Reliability(crosstalk, pairs, crosstalk > FLAG)
+
+
+def _pairs(scatter: Scatter, noise_corrected: bool, truncated: bool) -> Array:
     precision = _likelihood_precision(scatter)
     if noise_corrected:
         traced = 1 / np.maximum(scatter.leak_variances, NEGLIGIBLE_VARIANCE)
         precision = np.where(scatter.identified > 0.5, traced, precision)
     pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _chance_optima(scatter, precision)
     pairs += _bias(scatter) + scatter.half_mixed
-    if not truncated:
-        pairs += _odd_dependence(scatter, noise_corrected)
-    pairs = np.minimum(pairs, 1)[order][:, order]
-    np.fill_diagonal(pairs, 0)
-    crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
-    return Reliability(crosstalk, pairs, crosstalk > FLAG)
+    return pairs if truncated else pairs + _odd_dependence(scatter, noise_corrected)
 
 
 def _likelihood_precision(scatter: Scatter) -> Array:
