@@ -162,6 +162,13 @@ def _too_many_sources(rng, k, n):
     return mixed(rng, drawn(rng, DENSE + SPARSE, k + rng.integers(1, k), n), k)
 
 
+def multimodal(rng, k, n, n_modes=None):
+    """Mix sources at Gauss and Hermite's nodes, which share their first moments with a Gaussian."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(n_modes or rng.integers(3, 6))
+    sources = rng.choice(nodes, (n, k), p=weights / weights.sum())
+    return mixed(rng, sources + rng.normal(0, 0.12, (n, k)))
+
+
 FAMILIES = {
     "dense": _dense,
     "few-valued and heavy-tailed": _awkward,
@@ -182,6 +189,7 @@ FAMILIES = {
     "shared loudness, flat sources": partial(
         _shared_loudness, [KINDS["uniform"], KINDS["bimodal"]]
     ),
+    "multimodal, with Gaussian kurtosis": lambda rng, k, n: multimodal(rng, k + 6, n),
 }
 BEYOND_THE_MODEL = ["more sources than channels", "coinciding events"]
 """Families that no unmixing separates, or whose likelihood is highest where they are mixed."""

@@ -11,7 +11,7 @@ from infomax._ica.descent import Descent
 from infomax._ica.escapes import to_lower_entropy
 from infomax._ica.feeds import MemoryFeed
 from infomax._ica.passes import unit_rows
-from tests.ica.simulations import mixed, simulate
+from tests.ica.simulations import mixed, multimodal, simulate
 from tests.mixtures import (
     KINDS,
     amari,
@@ -193,6 +193,13 @@ def test_sums_of_three_valued_sources_with_a_gaussians_kurtosis_are_taken_apart(
         point = Descent(feed, rounding).start(unmixing, LearnedDensity.initial(3), 0).point
         unmixing = to_lower_entropy(feed, feed, point.unmixing, point.density, rounding)
     assert crosstalk(unmixing).max() < 0.001
+
+
+@pytest.mark.parametrize("n_modes", [3, 4, 5])
+def test_a_dozen_multimodal_sources_with_a_gaussians_kurtosis_come_apart(n_modes):
+    for seed in range(3):
+        case = multimodal(np.random.default_rng(seed), 12, 6000, n_modes)
+        assert case.crosstalk(im.ica(case.x)).max() < 0.005
 
 
 def loud_together(kinds, n_groups=1, n_samples=10_000):

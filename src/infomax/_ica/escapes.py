@@ -1,11 +1,12 @@
 """Ways out of saddles and poor local optima, which no small step leaves.
 
 They are one mechanism: propose to recombine some sources, and accept what improves the objective.
-Each proposal keeps the determinant, so the objective is a sum of one cost for each source.
+No proposal lowers the determinant, so the objective is a sum of one cost for each source.
 
     proposal            finds                                    cost
     `_saddles`          pairs with negative curvature            energy under the fixed density
     `_dependent_pairs`  mixtures that a learned density fits     entropy
+    `_hidden_modes`     multimodal ones with Gaussian kurtosis   entropy
     `_shears`           a mixture that holds another component   entropy
     `_hidden_sources`   a source spread over Gaussian ones       entropy
 
@@ -20,7 +21,7 @@ import numpy as np
 import scipy  # Its modules load on first use, which most fits never make.
 
 from .._core.checks import Array
-from .backend import Block, Sums, column_sums, row_sums
+from .backend import Block, Sums, column_sums, namespace, row_sums
 from .densities import SPARSE, Density
 from .descent import lowest_eigenvalues
 from .passes import (
@@ -52,6 +53,10 @@ _LEAST_GAIN = 0.003
 """Nats for each source, beyond the sampling error, without which a new descent is not worth it."""
 _NEARLY_GAUSSIAN = 0.02
 """Nats below a Gaussian's entropy. Laplace's density is 0.07 below it."""
+_DULL, _BLURRED_MODES = 0.4, 0.15
+"""A kurtosis too small to guide a fit, and more nats than a sum of two such sources keeps."""
+_FEWEST_HIDING, _RIPPLE_STEPS = 3, 10
+"""Turns find the modes of a pair. These steps find some of two dozen, and the descent the rest."""
 _SPREAD = 0.02
 """The share of a pulse's power that may lie outside its own component."""
 _BENEATH = 4
@@ -62,7 +67,7 @@ _Cost: TypeAlias = Callable[[Array, Array], Array]
 
 
 class _Recombination(NamedTuple):
-    """A `matrix` of determinant ±1 for `sources`. Its rows `judged` must beat the best of those."""
+    """A `matrix` that recombines `sources`. Its rows `judged` must beat the best of those."""
 
     sources: Array
     matrix: Array
@@ -98,13 +103,18 @@ def to_lower_entropy(
         return cost(directions, numbers) + np.log(np.linalg.norm(directions, axis=1))
 
     now = cost(unit, np.arange(len(unit)))
-    better = _improved(unmixing, _dependent_pairs(sample, unmixing, density), cost, now, margin)
+    structure = np.log(2 * np.pi * np.e * (1 + np.vecdot(unit @ noise, unit))) / 2 - now
+    sums = sample.sum(OverSources(unmixing, partial(_features, density)))
+    means = averaged(sums, sample.n_samples)
+    better = _improved(unmixing, _dependent_pairs(means, sample.n_samples), cost, now, margin)
+    if better is None:
+        modes = _hidden_modes(sample, unmixing, means["fourth"], structure)
+        better = _improved(unmixing, modes, cost, now, margin)
     if better is None:
         better = _improved(unmixing, _shears(unmixing), sheared_cost, now, margin)
     if better is not None:
         return better
-    gaussian = np.log(2 * np.pi * np.e * (1 + np.vecdot(unit @ noise, unit))) / 2
-    plain = np.flatnonzero(gaussian - now < _NEARLY_GAUSSIAN + margin)
+    plain = np.flatnonzero(structure < _NEARLY_GAUSSIAN + margin)
     return _improved(unmixing, _hidden_sources(feed, unit, plain), cost, now, margin)
 
 
@@ -138,20 +148,55 @@ def _saddles(curvature: Array, n_samples: int) -> list[_Recombination]:
     return _pair_turns(depth)
 
 
-def _dependent_pairs(sample: Feed, unmixing: Array, density: Density) -> list[_Recombination]:
+def _dependent_pairs(means: Sums, n_samples: int) -> list[_Recombination]:
     """Propose to turn the pairs whose sizes or energies correlate.
 
     Sizes show mixed bimodal sources. Energies show that the modes of others are rare together.
     """
-    means = averaged(
-        sample.sum(OverSources(unmixing, partial(_features, density))), sample.n_samples
-    )
     correlations = []
     for name in ("size", "energy"):
         covariance = means[f"{name} outer"] - np.outer(means[name], means[name])
         spread = np.sqrt(np.maximum(covariance.diagonal(), _LEAST_VARIANCE))
         correlations.append(np.abs(covariance) / np.outer(spread, spread))
-    return _pair_turns(np.maximum(*correlations) - _CORRELATION_ERRORS / np.sqrt(sample.n_samples))
+    return _pair_turns(np.maximum(*correlations) - _CORRELATION_ERRORS / np.sqrt(n_samples))
+
+
+def _hidden_modes(
+    sample: Feed, unmixing: Array, fourth: Array, structure: Array
+) -> list[_Recombination]:
+    """Propose the sources that FastICA finds with a contrast that ripples, as modes do.
+
+    It searches the components that have a Gaussian's kurtosis, and an entropy that is only a little
+    `structure` below it. Their densities cannot lead the way, since mixtures have no ripple.
+    """
+    unit, variances = unit_rows(unmixing), np.vecdot(unmixing, unmixing)
+    cumulants = pair_cumulants(fourth / np.outer(variances, variances), unit @ unit.T)
+    dull = np.flatnonzero((np.abs(cumulants.diagonal()) < _DULL) & (structure < _BLURRED_MODES))
+    # No mixing changes the sum of the cumulants. It is large if the sources are loud together.
+    if (n := len(dull)) < _FEWEST_HIDING or cumulants[np.ix_(dull, dull)].sum() > _DULL * n:
+        return []
+    rows = orthogonal(np.random.default_rng(0).normal(size=(n, n)) @ unit[dull])
+    for _ in range(_RIPPLE_STEPS):
+        sums = sample.sum(OverSources(rows, _ripples))
+        step = sums["moments"] - np.diag(sums["slope"])
+        rows = orthogonal(step) @ rows
+    strengths = np.abs(step.diagonal())
+    found = np.flatnonzero(strengths >= strengths.max() / 2)
+    return [_Recombination(dull, rows @ np.linalg.pinv(unit[dull]), found)]
+
+
+def orthogonal(matrix: Array) -> Array:
+    """Return the nearest matrix with orthonormal rows."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def _ripples(y: Block) -> Sums:
+    """Sum g(y) yᵀ and g′(y) for the fifth Hermite function, which ripples like sin 3y."""
+    q = y * y * 2
+    bell, fifth = namespace(y).exp(q * -0.25), (q - 10) * q + 15
+    slope = (((q - 6) * q + 3) * 5 - q * fifth * 0.5) * bell
+    return {"moments": product(y * fifth * bell, y), "slope": row_sums(slope)}
 
 
 def _shears(unmixing: Array) -> list[_Recombination]:
@@ -207,9 +252,9 @@ def _reflection(numbers: Array, direction: Array) -> _Recombination:
 
 
 def _features(density: Density, y: Block) -> Sums:
-    """Sum |y| and the energy, and the outer product of each."""
+    """Sum |y| and the energy, the outer product of each, and that of y²."""
     features = {"size": abs(y), "energy": density.energy(y)}
-    sums = {name: row_sums(each) for name, each in features.items()}
+    sums = {name: row_sums(each) for name, each in features.items()} | _fourth_moments(y)
     return sums | {f"{name} outer": product(each, each) for name, each in features.items()}
 
 

@@ -21,6 +21,7 @@ from .._core.checks import Array
 from .._core.numerics import TINY
 from .backend import Block, Sums, like
 from .densities import Density, SourceSummary
+from .escapes import orthogonal
 from .histograms import BINS, quantiles
 from .passes import Feed, OverSources, averaged, mean_loss, product, unit_rows
 from .reliability import BIAS_ERRORS, NEGLIGIBLE_MOMENT, NEGLIGIBLE_VARIANCE, Scatter
@@ -151,9 +152,9 @@ def _start(feed: Feed, unmixing: Array, scatter: Scatter) -> Array:
     Sparse and flat ones may be wholly mixed, so they are turned to the most extreme kurtosis, to
     which noise adds nothing. If that frees some components of events, the dense ones follow.
     """
-    start, sparse = _orthogonal(unmixing), scatter.cumulants.diagonal() > _SPARSE
+    start, sparse = orthogonal(unmixing), scatter.cumulants.diagonal() > _SPARSE
     if count := int(np.sum(mixed := scatter.half_mixed.any(axis=1))):
-        turn = _orthogonal(np.random.default_rng(0).normal(size=(count, count)))  # Off the saddle.
+        turn = orthogonal(np.random.default_rng(0).normal(size=(count, count)))  # Off the saddle.
         start[mixed] = _most_kurtotic(feed, turn @ start[mixed])[0]
     if sparse.sum() > 1:
         start[sparse], left = _most_kurtotic(feed, start[sparse])
@@ -168,16 +169,11 @@ def _most_kurtotic(feed: Feed, rows: Array) -> tuple[Array, Array]:
     for _ in range(_MOST_TURNS):
         cubes = feed.sum(OverSources(rows, _cubes))["sum"] / feed.n_samples
         cumulants = cubes - 3 * np.eye(len(rows))
-        turn = _orthogonal(cumulants)
+        turn = orthogonal(cumulants)
         rows = turn @ rows
         if np.abs(turn.diagonal()).min() > np.cos(_SETTLED):
             break
     return rows, cumulants.diagonal()
-
-
-def _orthogonal(matrix: Array) -> Array:
-    left, _, right = np.linalg.svd(matrix)
-    return left @ right
 
 
 def _cubes(y: Block) -> Sums:
