@@ -55,6 +55,8 @@ _NEARLY_GAUSSIAN = 0.02
 """Nats below a Gaussian's entropy. Laplace's density is 0.07 below it."""
 _DULL, _BLURRED_MODES = 0.4, 0.15
 """A kurtosis too small to guide a fit, and more nats than a sum of two such sources keeps."""
+_MOST_SHARED = 0.2
+"""Mixtures of such sources share less kurtosis with the others. EEG shares more, and is spared."""
 _FEWEST_HIDING, _RIPPLE_STEPS = 3, 10
 """Turns find the modes of a pair. These steps find some of two dozen, and the descent the rest."""
 _SPREAD = 0.02
@@ -172,8 +174,8 @@ def _hidden_modes(
     unit, variances = unit_rows(unmixing), np.vecdot(unmixing, unmixing)
     cumulants = pair_cumulants(fourth / np.outer(variances, variances), unit @ unit.T)
     dull = np.flatnonzero((np.abs(cumulants.diagonal()) < _DULL) & (structure < _BLURRED_MODES))
-    # No mixing changes the sum of the cumulants. It is large if the sources are loud together.
-    if (n := len(dull)) < _FEWEST_HIDING or cumulants[np.ix_(dull, dull)].sum() > _DULL * n:
+    shared = np.median(cumulants.sum(axis=1) - cumulants.diagonal())
+    if (n := len(dull)) < _FEWEST_HIDING or shared > _MOST_SHARED:
         return []
     rows = orthogonal(np.random.default_rng(0).normal(size=(n, n)) @ unit[dull])
     for _ in range(_RIPPLE_STEPS):

@@ -46,7 +46,8 @@ def allow_for_loudness(
     feed: Feed, fit: Separation, scatter: Scatter, compiled: bool
 ) -> tuple[Separation, list[tuple[Array, Scatter]]]:
     """Return the fit, and each group that was unmixed anew, with its levelled samples' scatter."""
-    if not (groups := _groups(scatter.loud_together)):
+    suspect = scatter.cumulants.diagonal() > _FLAT_SOURCE  # What looks flat was not misjudged.
+    if not (groups := _groups(scatter.loud_together & suspect & suspect[:, None])):
         return fit, []
     unmixing, levelled, y = fit.unmixing.copy(), [], _excerpt(feed, fit.unmixing, _TRIED)
     for group in groups:
