@@ -22,7 +22,8 @@ from .passes import Feed, Pass, averaged
 _STEPS_PER_WEIGHT, _STEPS_PER_SOURCE, _MOST_STEPS = 5, 20, 900
 """The least of the three sets the length. Longer searches bring starts closer together."""
 _BATCH_PER_SOURCE, _SHORTEST_BATCH = 32, 2048
-"""Shorter batches are noisier, and spend more of their time outside the matrix products."""
+"""Shorter batches are noisier, and spend more of their time outside the matrix products. Fewer and
+longer ones suit EEG as well, but the longer steps that they need leave sparse sources mixed."""
 _REUSE, _FEWEST_BATCHES = 4, 32
 """A long recording lends just enough samples for each batch to be used this often."""
 _MOST_REUSE, _ENOUGH_STEPS = 72, 640
