@@ -177,6 +177,29 @@ def test_glitches(base, channels, size, clean):
     check(fit, x, clean, ~fit.screening.left_out)
 
 
+@pytest.mark.parametrize("share", [0.02, 0.15])
+def test_glitches_that_are_common(share):
+    rng, (x, sources) = np.random.default_rng(0), mixture(N, 6)
+    hit = rng.random(N) < share
+    x[hit] += 1000 * rng.normal(size=(hit.sum(), 6))
+    fit = im.ica(x)
+    assert np.array_equal(fit.screening.left_out, hit)
+    assert leak(fit.transform(x)[~hit], sources[~hit]) < 0.01
+
+
+def test_many_pops_in_every_channel_take_no_components():
+    rng, x = np.random.default_rng(0), mixture(60_000)[0]
+    rows = np.arange(100, 60_000, 170)
+    x[rows, np.arange(len(rows)) % 4] += rng.uniform(500, 1000, len(rows))
+    assert np.array_equal(np.flatnonzero(im.screen(x).left_out), rows)
+
+
+def test_many_spiking_sources_over_faint_noise_are_no_glitches():
+    rng = np.random.default_rng(0)
+    x = (rng.random((20_000, 16)) < 0.005) @ rng.normal(size=(16, 16))
+    assert im.screen(x + 0.003 * rng.normal(size=x.shape)).n_left_out == 0
+
+
 @pytest.mark.parametrize("count", [2, 5, 150])
 @pytest.mark.parametrize("n_channels", [5, 12])
 def test_pulses_of_one_pattern_get_a_component_however_few(count, n_channels):

@@ -221,6 +221,31 @@ def fit_bulk(sample: RowSample, tail: float, rounding: Array, flat: Array) -> Bu
     return Bulk(sample.centre, sample.scale, matrix, typical, squares[inner], alone, referenced)
 
 
+def tail_share(sample: RowSample, n_samples: int) -> float:
+    """Return the share of `sample` to set aside from the bulk, so that it holds all the glitches.
+
+    That is the usual one, and more if a gap parts many far samples from the others. They must be
+    scattered in time and in pattern, or they may be the sources, and the others mere noise.
+    """
+    usual = float(np.clip(THRESHOLDS.most_glitches / n_samples, *THRESHOLDS.tails))
+    extremes = _standard(sample.ordered[:, [0, -1]].T, sample.centre, sample.scale)
+    if np.abs(extremes).max() < THRESHOLDS.far:
+        return usual
+    standard = _standard(sample.values, sample.centre, sample.scale)
+    squares = row_sums(standard * standard)
+    step = int(usual * len(squares) / 2) + 1  # So many strays may lie in the gap.
+    ranked = np.sort(squares)[-int(THRESHOLDS.habit * len(squares)) - 1 :]
+    gaps = ranked[step:] > np.maximum(THRESHOLDS.beyond_tail**2 * ranked[:-step], THRESHOLDS.far**2)
+    if not gaps.any():
+        return usual
+    far = squares >= ranked[step + gaps.argmax()]
+    share, units = float(far.mean()), standard[far] / np.sqrt(squares[far, None])
+    repeated = np.sum((units @ units.T) ** 2 > 1 - THRESHOLDS.beyond_tail**-2, axis=1) > 1
+    following = np.sum(far[1:] & far[:-1]) / len(units) - share
+    scattered = max(repeated.mean(), following) < THRESHOLDS.habit
+    return share + usual if scattered and share > usual / 2 else usual
+
+
 def long_transients(sample: RowSample, tail: float, rounding: Array) -> Array:
     """Mark the far excursions that outlast the `tail` share of `sample`, and so hide in its bulk.
 

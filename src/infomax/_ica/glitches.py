@@ -76,11 +76,11 @@ def find_glitches(
     far = _excursions(rows, skip, bulk, bulk.far)
     if not len(far.peaks):
         return far, _pulses(far.peaks, bulk)
-    # One sensor's pops are no source, unless they are many or there is no mixture to spoil.
+    # A sensor's pops are no source, unless they are many in a few sensors, or spoil no mixture.
     found = _excursions(rows, skip, bulk, bulk.far / THRESHOLDS.reach**2).events(apart)
     pops = found.channels[(found.channels >= 0) & (found.squares > bulk.far)]
     many = np.bincount(pops, minlength=2 * rows.n_channels) > THRESHOLDS.most_pops
-    signal = np.tile(bulk.alone, 2) | many
+    signal = np.tile(bulk.alone, 2) | (many & (many.sum() <= rows.n_channels / 2))
     found = found[(found.channels < 0) | signal[found.channels]]
     suspects = _thinned(found[found.squares > bulk.far])
     witnesses = _thinned(found[found.squares <= bulk.far])

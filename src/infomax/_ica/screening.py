@@ -18,7 +18,7 @@ from .._core.progress import Progress
 from .._core.results import Result
 from . import stretches as _stretches
 from .backend import Block, Pool, Sums, row_sums, threads
-from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk, long_transients
+from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk, long_transients, tail_share
 from .glitches import Pulses, find_glitches
 from .holds import (
     NO_FAULTS,
@@ -226,7 +226,7 @@ def _with_glitches(
 ) -> tuple[Screening, Bulk, Pulses]:
     """Add the glitches to what is known, and return the bulk from which they stand out."""
     n_kept, count = known.n_samples - known.n_left_out, 0
-    tail = np.clip(THRESHOLDS.most_glitches / n_kept, *THRESHOLDS.tails)
+    tail = tail_share(sample, n_kept)
     if (transients := long_transients(sample, tail, rounding)).any():
         sample = replace(sample, values=sample.values[~transients])
     while True:
