@@ -1,13 +1,13 @@
 """How near `optimal_population` comes to known optima, and how it compares with the stand-in.
 
-Name any of "white", "binary", "images" and "close" to run only those parts.
+Name any of "white", "pairs", "binary", "images" and "close" to run only those parts.
 """
 
 import argparse
 import warnings
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import infomax as im
 from tests.populations import image_like
@@ -63,6 +63,32 @@ def known_optima():
     show("White stimuli", ["Neurons", "Bits", "Optimum", "Share (target 0.98)", "Seconds"], rows)
 
 
+def correlated_pairs():
+    """Each pair has noise and inputs of its own, so each can carry what one pair does alone."""
+    rows = []
+    for correlation, top in (0.5, 2), (0.8, 2), (0.95, 1):
+        block = [[1, correlation], [correlation, 1]]
+        for count in (1, 2, 4, 8):
+            noise = im.noise.Gaussian(covariance=np.kron(np.eye(count), block))
+            problem = {"noise": noise, "max_rate": top}
+            seconds, best = search(white(2 * count + 1), 2 * count, problem)
+            optimum, found = count * best_switches(block, top), best.information
+            name = f"{2 * count}, correlation {correlation}, max_rate {top}"
+            rows.append([name, with_error(found), optimum, found.bits / optimum, seconds])
+    show("Correlated pairs", ["Neurons", "Bits", "Best switches", "Share", "Seconds"], rows)
+
+
+def best_switches(covariance, top):
+    """Return the most bits of two steps at the median, over how often they differ."""
+    grid, noise = np.mgrid[-5:7:0.05, -5:7:0.05].T, stats.multivariate_normal(cov=covariance)
+    alike, apart = (
+        noise.pdf(grid - [0, rate]) + noise.pdf(grid - [top, top - rate]) for rate in (0, top)
+    )
+    shares = np.linspace(0, 0.5, 101)
+    entropy = max(special.entr(s * apart + (0.5 - s) * alike).sum() for s in shares) * 0.05**2
+    return (entropy - noise.entropy()) / np.log(2)
+
+
 def binary_cells():
     rows = []
     for top in (0.3, 1, 5):
@@ -110,6 +136,7 @@ def measured_closely():
 
 PARTS = {
     "white": known_optima,
+    "pairs": correlated_pairs,
     "binary": binary_cells,
     "images": beside_the_stand_in,
     "close": measured_closely,

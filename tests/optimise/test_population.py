@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import infomax as im
 from infomax._optimise.population import api as _verb
@@ -205,6 +205,36 @@ def test_a_large_population_makes_use_of_correlated_noise(unmeasured):
     overlaps = best.encoder.matrix @ best.encoder.matrix.T
     assert max(overlaps[0, 1], overlaps[2, 3]) < -0.9
     assert abs(overlaps[0, 2]) < 0.3
+
+
+def switches_bits(overlap):
+    """What two unit steps at the median carry, through unit noise whose correlation is 0.95."""
+    grid, differ = np.mgrid[-5:6:0.05, -5:6:0.05].T, np.arccos(overlap) / np.pi
+    noise = stats.multivariate_normal(cov=[[1, 0.95], [0.95, 1]])
+    shares = {(0, 0): 1 - differ, (1, 1): 1 - differ, (0, 1): differ, (1, 0): differ}
+    density = sum(share / 2 * noise.pdf(grid - rates) for rates, share in shares.items())
+    return (special.entr(density).sum() * 0.05**2 - noise.entropy()) / np.log(2)
+
+
+def test_a_pair_reaches_its_optimum_under_correlated_noise():
+    noise = im.noise.Gaussian(covariance=[[1, 0.95], [0.95, 1]])
+    white = im.stimuli.Gaussian(np.zeros(3), 1)
+    best = im.optimal_population(white, 2, noise=noise, max_rate=1, starts=1, steps=200)
+    assert best.information.bits > 0.99 * max(map(switches_bits, np.linspace(-0.9, 0, 10)))
+
+
+def test_so_do_pairs_that_together_carry_too_much_for_draws(unmeasured):
+    noise = im.noise.Gaussian(covariance=np.kron(np.eye(10), [[1, 0.95], [0.95, 1]]))
+    white = im.stimuli.Gaussian(np.zeros(20), 1)
+    weights = im.optimal_population(white, 20, noise=noise, max_rate=1, steps=200).encoder.matrix
+    found = np.mean([switches_bits(overlap) for overlap in np.diag(weights @ weights.T, 1)[::2]])
+    assert found > 0.98 * max(map(switches_bits, np.linspace(-0.9, 0, 10)))
+
+
+def test_on_a_line_the_cells_that_share_noise_are_opposed():
+    noise = im.noise.Gaussian(covariance=np.kron(np.eye(2), [[1, 0.8], [0.8, 1]]))
+    best = im.optimal_population(NORMAL, 4, noise=noise, max_rate=1, family="binary", starts=1)
+    assert best.encoder.matrix.reshape(2, 2).prod(axis=1).max() < 0
 
 
 def test_no_neuron_is_lost_among_inputs_of_pure_noise(unmeasured):

@@ -28,7 +28,7 @@ from .layer import CentreSurround, Filters, FreeFilters, TunableLayer
 from .linear import best_linear, has_even_noise
 from .locality import localised
 from .optimisers import search
-from .plan import ConditionalPlan, choose_family, choose_plan
+from .plan import ConditionalPlan, ContrastPlan, choose_family, choose_plan
 from .problem import (
     PopulationProblem,
     bulk_moments,
@@ -177,7 +177,7 @@ def optimal_population(
         notes.append("The result was measured on samples that the search did not see.")
     measured = information(encoder, unseen, rng=generator, progress=progress)
     gap = max(min(problem.summed_capacities, stimulus_ceiling(problem)) - measured.lower, 0.0)
-    value = measured.bits if isinstance(plan, ConditionalPlan) else value
+    value = measured.bits if isinstance(plan, ConditionalPlan | ContrastPlan) else value
     return Optimum(encoder, measured, gap, not shortfall, value, tuple(notes))
 
 

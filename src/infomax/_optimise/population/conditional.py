@@ -21,10 +21,8 @@ from scipy.special import expit
 from ..._core.checks import Array
 from ..._core.gradients import Traced, columns, fixed, level_shares, surprisal, with_slope
 from ..._core.numerics import TINY
-from ...noise import Gaussian, Noise
 from .cavity import LOGISTIC_SCALE, Cavities
 from .layer import Parts, TunableLayer, running_mean
-from .problem import PopulationProblem
 from .responses import ResponseTables, response_steps
 from .surrogate import ROUNDING, Surrogate, gaussian_nats
 
@@ -55,7 +53,7 @@ class ConditionalInformation:
 
     def __init__(self, layer: TunableLayer, device: Any) -> None:
         self._layer, self._device, problem = layer, device, layer.problem
-        self._noise, steps = _unexplained_noise(problem), layer.family.n_steps
+        self._noise, steps = problem.unexplained_noise, layer.family.n_steps
         span = problem.span_in(self._noise).max()
         widest = WIDEST_STEPPED if steps else _WIDEST_SMOOTH
         self._tables = ResponseTables(
@@ -192,9 +190,8 @@ class ConditionalInformation:
     def _correlation_gain(self, excess: Traced, shares: Traced, given: Traced | None) -> Traced:
         """Return what correlations of the output noise would add, if the rates were Gaussian."""
         problem, widening = self._layer.problem, self._tables.widening
-        factor = problem.noise.additive_factor(problem.n_neurons)
         alone = np.diag(self._noise.variance(problem.limits.min_rate) * widening**2)
-        true = factor @ factor.T + alone * (1 - widening**-2)
+        true = problem.output_covariance + alone * (1 - widening**-2)
 
         def average(values: Traced, over: Traced) -> Traced:
             return (anp.expand_dims(values, 1) @ _double(over)).reshape(len(values), -1)
@@ -218,17 +215,6 @@ def _single(x: Traced) -> Traced:
 def _double(x: Traced) -> Traced:
     """Autograd then turns the gradient back to single precision, where it would not otherwise."""
     return x.astype(float)
-
-
-def _unexplained_noise(problem: PopulationProblem) -> Noise:
-    """Return independent output noise: the part of each neuron's that the others do not reveal."""
-    if not problem.noise.is_correlated:
-        return problem.noise
-    factor = problem.noise.additive_factor(problem.n_neurons)
-    # The others' own rates hide their noise, and vary by about half the range or twice the budget.
-    rates = np.minimum(problem.limits.room / 2, 2 * problem.fair_budget) ** 2
-    unexplained = 1 / np.diag(np.linalg.inv(factor @ factor.T + np.diag(rates))) - rates
-    return Gaussian(np.sqrt(np.maximum(unexplained, problem.output_split[0].variance(rates))))
 
 
 def _felt_noise(upstream: Array, count: int, rng: np.random.Generator) -> Array:

@@ -18,6 +18,7 @@ from ...tuning import Curve, Logistic, Softplus
 from ..capacity import solve_capacity
 from ..families import CurveFamily, ScaledCurves, Staircases, WhiteSplines
 from .conditional import WIDEST_STEPPED, ConditionalInformation
+from .contrast import ContrastedInformation, PairCorrection
 from .exact import StimulusNodes, TrueInformation, is_tractable
 from .layer import FreeFilters, TunableLayer
 from .optimisers import Adam, QuasiNewton
@@ -39,6 +40,8 @@ _LEAST_EMPHASIS = 0.1  # A weight on pure noise can still cancel what other neur
 _JUDGED_DRAWS = 30_000  # They give a mean rate to 1%, and the information to a fifth of that.
 _PLANE_DRAWS = 512  # They resolve up to 9 bits.
 _QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
+_RIVALS = 1024  # They resolve up to 10 bits.
+_MOST_SHORTAGE = 0.5  # With more, a search has ended with redundant neurons.
 
 
 def choose_family(
@@ -149,6 +152,7 @@ class Plan:
         on = _EVEN_STARTS[start] if even else rng.random()
         free = np.cumsum(polarity == 0) - 0.5 < on * (polarity == 0).sum() + 1e-9
         signs = np.where(polarity == 0, np.where(free, 1, -1), polarity)
+        signs = _opposed(signs, polarity == 0, layer.problem.noise_correlations)
         filters = self._first_filters(signs, rng)
 
         steps = layer.family.n_steps or 1
@@ -167,13 +171,36 @@ class Plan:
         return layer.start(filters, np.array([*map(np.quantile, drives, shares)]))
 
 
+def _opposed(signs: Array, free: Array, correlations: Array) -> Array:
+    """Swap `free` ON and OFF cells until the noise that they share cancels as far as it can.
+
+    On a line, no gradient turns the one into the other.
+    """
+    signs, coupling = signs.copy(), correlations - np.diag(correlations.diagonal())
+    while True:
+        agreement = np.where(free, signs * (coupling @ signs), -np.inf)
+        gains = np.where(signs[:, None] > signs, agreement[:, None] + agreement + 2 * coupling, 0)
+        if gains.max() < 1e-9:
+            return signs
+        signs[list(np.unravel_index(gains.argmax(), gains.shape))] *= -1
+
+
 def choose_plan(
     layer: TunableLayer, stand_in: bool, stepped: bool, steps: int | None, device: Any
 ) -> Plan:
-    """Return the stand-in's if it is asked for, or quadrature where that serves."""
+    """Return the stand-in's if it is asked for, or else the most exact that serves."""
     if stand_in:
         return StandInPlan(layer, steps, device)
-    if is_tractable(layer.problem, layer.space, stepped):
+    problem, tractable = layer.problem, is_tractable(layer.problem, layer.space, stepped)
+    # A plane's cells times the nodes of shared noise take longer than draws, and end lower.
+    is_quick = tractable and (layer.space.rank == 1 or problem.stimulus.is_discrete)
+    if (
+        problem.noise.is_correlated
+        and not is_quick
+        and (own := ContrastPlan(layer, steps)).resolves
+    ):
+        return own
+    if tractable:
         nodes = StimulusNodes(layer)
         exact = TrueInformation(layer, nodes)
         summed = exact.enumerated and isinstance(layer.filters, FreeFilters)
@@ -218,6 +245,31 @@ class QuadraturePlan(Plan):
         return value_and_grad(self._information.nats)(parameters, cells, blur, rng)
 
 
+class ContrastPlan(Plan):
+    """The true information from draws alone, which takes correlated noise exactly."""
+
+    def __init__(self, layer: TunableLayer, steps: int | None) -> None:
+        super().__init__(layer)
+        count = layer.problem.n_neurons
+        everyone, covariance = np.arange(count)[None], layer.problem.output_covariance[None]
+        self._information = ContrastedInformation(layer, everyone, covariance, _RIVALS)
+        self.starts = 4 if count <= _FEW_NEURONS else 1
+        self.optimiser = Adam(layer, self._contrasted, steps or 800, (0.15, 0.02), layer.step_sizes)
+
+    @property
+    def resolves(self) -> bool:
+        """Whether the draws are enough for what the first start carries."""
+        rng = np.random.default_rng(0)
+        batch = self._batch(self._information.size, rng)
+        return self._information.shortage(self.initial(0, 0), batch, rng) < _MOST_SHORTAGE
+
+    def _contrasted(
+        self, parameters: Array, blur: float, rng: np.random.Generator, memory: Array
+    ) -> tuple[float, Array]:
+        batch = self._batch(self._information.size, rng)
+        return value_and_grad(self._information.nats)(parameters, batch, blur, rng, memory)
+
+
 class StandInPlan(Plan):
     """The objective of Karklin and Simoncelli."""
 
@@ -243,6 +295,7 @@ class ConditionalPlan(Plan):
         super().__init__(layer)
         count = layer.problem.n_neurons
         self._information = ConditionalInformation(layer, device)
+        self._pairs = PairCorrection.of(layer)
         self._size = int(np.clip(4096 // count, 256, 1024))
         self._is_small = count <= _FEW_NEURONS and layer.problem.summed_capacities <= _FEW_BITS
         self.starts = 4 if self._is_small else 1
@@ -284,4 +337,8 @@ class ConditionalPlan(Plan):
         self, parameters: Array, _: float, rng: np.random.Generator, memory: Array
     ) -> tuple[float, Array]:
         batch = self._batch(self._size, rng)
-        return np.nan, self._information.gradient(parameters, batch, rng, memory)
+        before, gradient = memory.copy(), self._information.gradient(parameters, batch, rng, memory)
+        if self._pairs:
+            own, batch = len(self.layer.step_sizes), self._batch(self._pairs.size, rng)
+            gradient[:, :own] += self._pairs.gradient(parameters[:, :own], batch, rng, before)
+        return np.nan, gradient

@@ -70,6 +70,36 @@ class PopulationProblem:
         return blank.drive_noise_factor
 
     @cached_property
+    def noise_correlations(self) -> Array:
+        """The correlations of the drive noise, plus those of the output noise."""
+        found = self.drive_directions @ self.drive_directions.T
+        if self.noise.is_correlated:
+            sd = np.sqrt(self.output_covariance.diagonal())
+            found = found + self.output_covariance / np.outer(sd, sd)
+        return found
+
+    @cached_property
+    def output_covariance(self) -> Array:
+        """That of additive output noise."""
+        factor = self.noise.additive_factor(self.n_neurons)
+        return factor @ factor.T
+
+    def unexplained(self, groups: Array) -> Array:
+        """Return the covariance of each group's output noise that the other neurons leave open."""
+        # Their own rates hide their noise, and vary by about half the range or twice the budget.
+        rates = np.diag(np.minimum(self.limits.room / 2, 2 * self.fair_budget) ** 2)
+        within = groups[..., None], groups[:, None]
+        return np.linalg.inv(np.linalg.inv(self.output_covariance + rates)[within]) - rates[within]
+
+    @cached_property
+    def unexplained_noise(self) -> Noise:
+        """Independent output noise: the part of each neuron's that the others do not reveal."""
+        if not self.noise.is_correlated:
+            return self.noise
+        variances = self.unexplained(np.arange(self.n_neurons)[:, None]).ravel()
+        return Gaussian(np.sqrt(np.maximum(variances, self.output_split[0].variance(variances))))
+
+    @cached_property
     def output_split(self) -> tuple[Noise, Array]:
         """The output noise that is each neuron's own, and a factor of the rest."""
         if not self.noise.is_correlated:
