@@ -36,6 +36,7 @@ _VALUE_TOL, _PANEL_TOL = 100, 200
 # In deviations of the noise. A second round of panels costs as much as ten more in the first, and
 # these widths spare it in nine of ten calls of `benchmarks.information`.
 _NARROW, _WIDE, _AROUND = 4, 8, np.array([-4, 4, -9, 9])
+_FOR_DENSITY = 16  # Panels: twice what a normal stimulus gets.
 _SHARP = 1 / 4  # A panel of the curve this narrow marks a feature that acts as a corner.
 _JUMP = 1e-9  # Of the rate: far above rounding, and too little to tell at any usual noise.
 _PANELS_AT_ONCE, _MORE_PANELS = 32, 2000  # These bound the memory, and the time to seconds.
@@ -57,7 +58,7 @@ class Conditions:
     ) -> None:
         self.curve, self.axis, self.sd, self.rates, self.tol = curve, axis, sd, rates, tol
 
-    def table(self, drive: Stimulus) -> Conditional:
+    def table(self, drive: Stimulus, noisy_drive: Stimulus) -> Conditional:
         """Return the function wherever `drive` has probability."""
         law = Mixture.of(drive.parts())
         marks = np.unique(law.landmarks)
@@ -83,7 +84,8 @@ class Conditions:
             means = mass * np.array([weighted @ WEIGHTS, misfit * np.ptp(values, axis=1)])
             return mass * rough + inner, 4 * inner, values @ TO_LEGENDRE, means.T
 
-        first, tol = Panels.between(self._first_edges(marks)), _PANEL_TOL * self.tol
+        first = Panels.between(self._first_edges(marks, noisy_drive.landmarks))
+        tol = _PANEL_TOL * self.tol
         panels, error, (series, means) = refine(assess, first, tol, _MORE_PANELS)
         order = np.argsort(panels.low)
         panels, series = panels.take(order), series[order].T
@@ -100,10 +102,7 @@ class Conditions:
 
     @cached_property
     def _found(self) -> tuple[Array, Array]:
-        """For a curve of unknown shape: the edges at which it jumps, and where it is rough.
-
-        Rough is not smooth and monotone on the scale of the noise.
-        """
+        """For a curve of unknown shape: the edges at which it jumps, and where it turns."""
         if self.curve.turns is not None:
             return np.empty(0), np.empty(0)
         edges = self.rates.edges
@@ -113,13 +112,25 @@ class Conditions:
         jumps = edges[1:-1][gaps > _JUMP * np.maximum(sizes[1:], sizes[:-1])]
         rising = np.diff(rates[:, 1:-1].ravel()) >= 0
         turns = nodes[:, 1:-1].ravel()[1 + np.flatnonzero(np.diff(rising))]
-        return jumps, np.concatenate([jumps, turns, edges[1:][np.diff(edges) < self.sd / 2]])
+        return jumps, turns
+
+    @cached_property
+    def _scales(self) -> Array:
+        """The width of the curve's panels at each inner edge. One alone may be narrow by chance."""
+        width = np.diff(self.rates.edges)
+        return np.maximum(width[1:], width[:-1])
+
+    @cached_property
+    def _rough_places(self) -> Array:
+        """Sorted drives at which the curve is not smooth and monotone on the scale of the noise."""
+        bends = self.rates.edges[1:-1][self._scales < self.sd]
+        return np.sort(np.concatenate([self.curve.corners, *self._found, bends]))
 
     def _at(self, drives: Array, weight: Array) -> tuple[Array, Array]:
         """Return the function at sorted drives, and its errors, which count with this `weight`."""
         tol, weight = _VALUE_TOL * self.tol, np.maximum(weight, _THIN_TAIL)
         allowed, ends = tol / weight, drives + np.array([[-REACH], [REACH]]) * self.sd
-        before, after = np.sort(np.append(self.curve.corners, self._found[1])).searchsorted(ends)
+        before, after = self._rough_places.searchsorted(ends)
         carrier, smooth = Carrier(self.curve, self.axis, tol / 3, np.zeros(1)), before == after
         # Rates that span a small distance d tell under d², even next to a limit of the rate.
         low, high = carrier.positions(ends)
@@ -138,23 +149,25 @@ class Conditions:
             )
         return values, errors
 
-    def _first_edges(self, marks: Array) -> Array:
-        """Return where to cut first, given the drive's landmarks. A wrong guess only costs time."""
+    def _first_edges(self, marks: Array, noisy_marks: Array) -> Array:
+        """Return where to cut first, given the landmarks of the drive without and with noise."""
         sd, edges = self.sd, self.rates.edges
         width = np.diff(edges)
         live = WORST_NATS * self.rates.effects[:-1] > _PANEL_TOL * self.tol
-        fine = np.flatnonzero(width < _SHARP * sd)
-        finest_first = edges[fine[width[fine].argsort()]]
+        fine = np.flatnonzero(self._scales < _SHARP * sd)
+        finest_first = edges[1 + fine[self._scales[fine].argsort()]]
         sharp = np.concatenate([self.curve.corners, self._found[0], finest_first])
         sharp = _thinned(sharp, _WIDE * sd)
         around = np.add.outer(_AROUND * sd, sharp).ravel()
         quarters = marks[np.round(np.array([2, 1, 3]) / 4 * (len(marks) - 1)).astype(int)]
         bounds = edges[np.diff(live, prepend=False, append=False)]
-        bounds += np.resize([-_NARROW * sd, _NARROW * sd], len(bounds))
         fixed = _thinned(np.concatenate([sharp, quarters, around, bounds]), _NARROW * sd)
         fixed = np.unique(np.clip(np.append(marks[[0, -1]], fixed), marks[0], marks[-1]))
         # Between these, a panel spans two of the curve's, as the noise smooths all that is finer.
-        path = np.append(0, np.cumsum(live * np.minimum(1 / 2, width / (_WIDE * sd))))
+        # Panels that only the density asked for, as a histogram does for many, count for less.
+        given = np.isin(edges, noisy_marks)
+        most = np.where(given[1:] & given[:-1], min(1 / 2, _FOR_DENSITY / len(noisy_marks)), 1 / 2)
+        path = np.append(0, np.cumsum(live * np.minimum(most, width / (_WIDE * sd))))
         along = np.interp(fixed, edges, path)
         pieces = Panels(along[:-1], along[1:], np.arange(len(along) - 1)).cut(1)
         inner = pieces.low[1:][pieces.group[1:] == pieces.group[:-1]]

@@ -113,8 +113,8 @@ class Neuron:
     @cached_property
     def conditional_information(self) -> Conditional:
         """I(rate; n | drive) as a function of the drive."""
-        rates = self.response.rates
-        return Conditions(self.curve, self.axis, self.sd, rates, self.tol).table(self.drive)
+        conditions = Conditions(self.curve, self.axis, self.sd, self.response.rates, self.tol)
+        return conditions.table(self.drive, self.noisy_drive)
 
 
 def _noiseless(encoder: Encoder, drive: Stimulus, tol: float) -> tuple[Neuron, float, float]:
