@@ -205,6 +205,18 @@ def test_wide_drive_noise_against_a_dense_sum(curve, sd):
     assert_exact(info, dense_information(table, weights / 3, measure))
 
 
+def test_the_error_covers_what_a_heavy_tail_loses_to_wide_drive_noise():
+    neuron = Encoder(1.3339, tuning.Softplus(amplitude=8.278), noise=1, drive_noise=2.5321)
+    finest = im.information(neuron, stats.t(3), precision=1e-9)
+    assert_same(im.information(neuron, stats.t(3)), finest)
+
+
+@pytest.mark.parametrize("sd", [0.007, 3])
+def test_the_error_covers_a_cusp_under_drive_noise(sd):
+    neuron = Encoder(3.8, lambda u: np.sqrt(np.abs(u)), noise=4e-6, drive_noise=sd)
+    assert_same(im.information(neuron, NORMAL), im.information(neuron, NORMAL, precision=1e-8))
+
+
 @pytest.mark.parametrize("sd", [0.01, 0.3, 3])
 def test_a_precise_neuron_that_loses_the_sign_of_its_noisy_drive(sd):
     """The sign's entropy given |u|, which is log 2, is lost; that given x too was never there."""
@@ -224,6 +236,12 @@ def test_faint_drive_noise_at_an_unknown_jump(jump, sd):
     on, overall = special.ndtr((x - jump) / sd), NORMAL.sf(jump / np.hypot(1, sd))
     wasted = (special.entr(on) + special.entr(1 - on)) @ (weights * NORMAL.pdf(x))
     assert_exact(im.information(own, NORMAL), stats.bernoulli(overall).entropy() - wasted)
+
+
+def test_an_unknown_kink_exactly_at_zero_under_drive_noise():
+    curves = lambda u: np.clip(u, 0, 1), tuning.Clipped(tuning.Linear(), 0, 1)
+    own, known = (Encoder(0.4144, f, noise=1.47e-5, drive_noise=0.2573) for f in curves)
+    assert_same(im.information(own, stats.t(3)), im.information(known, stats.t(3), precision=1e-9))
 
 
 def test_a_narrow_feature_of_an_own_function_under_wide_drive_noise():

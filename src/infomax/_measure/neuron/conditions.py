@@ -14,6 +14,7 @@ from numpy.polynomial import legendre
 from ..._channel.averages import expectation, weigh
 from ..._core.checks import Array
 from ..._core.quadrature import (
+    NODES,
     ORDER,
     TO_LEGENDRE,
     WEIGHTS,
@@ -34,11 +35,15 @@ _THIN_TAIL = 1e-4  # A probability so small that a rough table there changes the
 # Multiples of the rates' tolerance, for a value and for a panel. They leave about 1e-8 nats.
 _VALUE_TOL, _PANEL_TOL = 100, 200
 # In deviations of the noise. A second round of panels costs as much as ten more in the first, and
-# these widths spare it in nine of ten calls of `benchmarks.information`.
+# these widths spare it in most calls of `benchmarks.information`.
 _NARROW, _WIDE, _AROUND = 4, 8, np.array([-4, 4, -9, 9])
+# A tail that only a panel's last node sees is so many times its roughness, and a density that the
+# panel does not resolve may lie just there.
+_SPIKE = 1 / float(roughness(np.eye(ORDER)[-1]))
 _FOR_DENSITY = 16  # Panels: twice what a normal stimulus gets.
+_BENT = 2  # Where the curve's panels are narrower, `ridge` nearly always fails.
 _SHARP = 1 / 4  # A panel of the curve this narrow marks a feature that acts as a corner.
-_JUMP = 1e-9  # Of the rate: far above rounding, and too little to tell at any usual noise.
+_BREAK = 1e-11  # A roughness, as a share of the rate, that is a thousand times its rounding.
 _PANELS_AT_ONCE, _MORE_PANELS = 32, 2000  # These bound the memory, and the time to seconds.
 
 
@@ -79,8 +84,10 @@ class Conditions:
             for row in np.array_split(used, range(_PANELS_AT_ONCE, len(used), _PANELS_AT_ONCE)):
                 at_nodes = self._at(nodes[row].ravel(), mass[row].repeat(ORDER))
                 found[:, row] = np.reshape(at_nodes, (2, len(row), ORDER))
-            inner, rough, weighted = mass * errors.max(axis=1), roughness(values), values * shape
-            rough = np.minimum(rough, integral_error(weighted) + misfit * rough)  # For the mean.
+            inner = mass * (errors * shape @ WEIGHTS + misfit * errors.max(axis=1))
+            weighted = values * shape
+            rough = _SPIKE * roughness(values)
+            rough = np.minimum(rough, integral_error(weighted) + misfit * rough)
             means = mass * np.array([weighted @ WEIGHTS, misfit * np.ptp(values, axis=1)])
             return mass * rough + inner, 4 * inner, values @ TO_LEGENDRE, means.T
 
@@ -102,17 +109,19 @@ class Conditions:
 
     @cached_property
     def _found(self) -> tuple[Array, Array]:
-        """For a curve of unknown shape: the edges at which it jumps, and where it turns."""
+        """For a curve of unknown shape: the edges at which it breaks, and where it turns.
+
+        A kink or jump that lies exactly on an edge, as one at 0 does, left no fine panels.
+        """
         if self.curve.turns is not None:
             return np.empty(0), np.empty(0)
-        edges = self.rates.edges
-        nodes = Panels.between(edges).nodes()
-        rates = self.curve(nodes)
-        gaps, sizes = np.abs(rates[1:, 0] - rates[:-1, -1]), np.abs(rates).max(axis=1)
-        jumps = edges[1:-1][gaps > _JUMP * np.maximum(sizes[1:], sizes[:-1])]
-        rising = np.diff(rates[:, 1:-1].ravel()) >= 0
-        turns = nodes[:, 1:-1].ravel()[1 + np.flatnonzero(np.diff(rising))]
-        return jumps, turns
+        edges, width = self.rates.edges, np.diff(self.rates.edges)
+        half = np.minimum(np.minimum(width[1:], width[:-1]) / 2, self.sd)
+        across = self.curve(edges[1:-1, None] + half[:, None] * NODES)
+        breaks = edges[1:-1][roughness(across) > _BREAK * np.abs(across).max(axis=1)]
+        drives = Panels.between(edges).nodes()[:, 1:-1].ravel()
+        rising = np.diff(self.curve(drives)) >= 0
+        return breaks, drives[1 + np.flatnonzero(np.diff(rising))]
 
     @cached_property
     def _scales(self) -> Array:
@@ -123,7 +132,7 @@ class Conditions:
     @cached_property
     def _rough_places(self) -> Array:
         """Sorted drives at which the curve is not smooth and monotone on the scale of the noise."""
-        bends = self.rates.edges[1:-1][self._scales < self.sd]
+        bends = self.rates.edges[1:-1][self._scales < _BENT * self.sd]
         return np.sort(np.concatenate([self.curve.corners, *self._found, bends]))
 
     def _at(self, drives: Array, weight: Array) -> tuple[Array, Array]:

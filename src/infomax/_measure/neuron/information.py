@@ -25,6 +25,7 @@ from .response import Response
 # The error to accept in one panel, and in all. Samples are far less sure than either anyway.
 _TOL, _GOAL = 3e-11, 1e-5
 _SAMPLES_TOL, _SAMPLES_GOAL = 1e-8, 1e-3
+_BESIDE_NOISE = 10  # Times that error for I(rate; n), as the term for drive noise has 200 times it.
 _ATOM_SPACING = 0.1  # In deviations, where a panel spans a few of them.
 _VANISHING = 1e-140  # A noise for which any two rates that differ are told apart.
 _NOISE, _NOISE_SHARES = hermite_rule(7)
@@ -87,13 +88,14 @@ class Neuron:
         self.drive, self.curve, self.tol = drive, encoder.curves[0], tol
         self.axis = ResponseAxis(encoder.noise.neuron(0))
         self.sd = drive_noise(encoder)
-        self.noisy_drive, self._blur_error = blurred(drive, self.sd, tol)
-        rates = rates_of(self.noisy_drive, self.curve, self.axis, tol)
+        self._rates_tol = tol * (_BESIDE_NOISE if self.sd else 1)
+        self.noisy_drive, self._blur_error = blurred(drive, self.sd, self._rates_tol)
+        rates = rates_of(self.noisy_drive, self.curve, self.axis, self._rates_tol)
         self.response = Response(rates, self.axis)
 
     def information(self) -> tuple[float, float]:
         """Return the information and its error."""
-        (total,), (error,) = self.response.transmitted(3 * self.tol)
+        (total,), (error,) = self.response.transmitted(3 * self._rates_tol)
         if not self.sd:
             return float(total), float(error)
         _, mean, mean_error = self.conditional_information

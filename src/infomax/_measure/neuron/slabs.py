@@ -42,21 +42,22 @@ def moments(
     """
     additive, (nodes, shares) = axis.noise.is_additive, axis.core_rule
     log_kernel, most = axis.log_kernel(at), CHUNK // (TERMS // 4 if additive else len(nodes))
+    powers = None if additive else np.vander(nodes[:, 0], TERMS, increasing=True).T
     for slab, node in ranges(*within_reach(slabs, axis, at), most):
         left, right = slabs.low[slab] - at[node], slabs.high[slab] - at[node]
-        if additive:
+        if powers is None:
             yield slab, node, _gaussian_moments(left, right, with_logs)
             continue
         near, far = np.maximum(left, -axis.core), np.minimum(right, axis.core)
         half = np.maximum(far - near, 0) / 2
-        offset = near + half * (nodes + 1)
-        place, logs = (2 * offset - (left + right)) / (right - left), log_kernel(node, offset)
-        part = np.exp(logs) * half * shares
-        part = np.stack([part, part * logs]) if with_logs else part[None]
-        found = np.empty((len(part), TERMS, len(node)))
-        for k in range(TERMS):
-            part.sum(axis=1, out=found[:, k])
-            part *= place
+        logs = log_kernel(node, near + half * (nodes + 1))
+        part = np.exp(logs) * shares
+        found = powers @ np.array([part, part * logs] if with_logs else [part])
+        # Those are moments about the middle of the nodes, in their own scale.
+        found *= half * np.vander(2 * half / (right - left), TERMS, increasing=True).T
+        middle = (near + far - (left + right)) / (right - left)
+        for k in range(1, TERMS):
+            found[:, k:] += middle * found[:, k - 1 : -1]
         yield slab, node, found
 
 

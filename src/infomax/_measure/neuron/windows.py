@@ -22,7 +22,7 @@ from .slabs import TERMS, TO_POWERS, moments, within_reach
 _REACH = 7.0  # In deviations of the drive's noise. 3e-12 lies beyond, or 1e-10 nats.
 # The widest panels, in those deviations, on which `TERMS` and `ORDER` nodes resolve a Gaussian.
 _WIDEST_SLAB, _WIDEST_ATOMS = 3.0, 8.0
-_MOST_CELLS = 1 << 16  # Panels × means. The table has about `ORDER` entries for each.
+_MOST_CELLS = 1 << 15  # Panels × means. The table has about `ORDER` entries for each.
 
 
 def given_drives(
@@ -199,6 +199,7 @@ class _WindowResponses(ResponseFamily):
                 means = slice(self._first[row], self._first[row] + self._powers.shape[1])
                 pairs = slice(done, done := done + stop[row] - start[row])
                 sums[:, means, start[row] : stop[row]] += self._powers[row] @ found[..., pairs]
+        np.maximum(sums[0], 0, out=sums[0])  # A polynomial may dip below 0 at a cusp.
         return sums
 
     @np.errstate(all="ignore")
