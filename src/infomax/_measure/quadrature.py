@@ -257,7 +257,7 @@ class SobolSummation(Method):
         uniform = sobol(2**self._inner, noise.shape[1], rng) if self._inner else np.empty((1, 0))
         digits = (uniform * 2**30).astype(np.int64)
         marginal, given, given_by_half = np.zeros(1), 0.0, 0.0
-        for rows in blocks(len(nodes.weights), len(uniform) * sum(map(len, self._outcomes)) / 4):
+        for rows in blocks(len(nodes.weights), len(uniform) * sum(map(len, self._outcomes)) / 2):
             weights = nodes.weights[rows]
             # Flipping digits gives each stimulus its own draws, as evenly spread as the original.
             flipped = digits ^ rng.integers(2**30, size=(len(weights), 1, noise.shape[1]))

@@ -5,6 +5,7 @@ an even grid, show that the stimulus is discrete. The bounds hold both readings.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.special import entr, logsumexp
@@ -167,8 +168,12 @@ def _distances(encoder: Encoder, samples: Samples, steps: Array) -> Array:
 
 def _confusion(distance: Array) -> Array:
     """Return the entropy that Gaussian noise leaves of points so many deviations apart."""
+    return np.interp(np.log(distance), *_confusion_table()) - np.log(np.minimum(distance, 1))
+
+
+@cache
+def _confusion_table() -> tuple[Array, Array]:
     z, weights = normal_grid(8, 65)
     table = np.geomspace(1, 12, 150)  # Below, the points act as a density; above, none is confused.
     away = np.arange(-12, 13)[:, None, None] * table[:, None]
-    entropies = logsumexp(-away * (z + away / 2), axis=0) @ weights
-    return np.interp(np.log(distance), np.log(table), entropies) - np.log(np.minimum(distance, 1))
+    return np.log(table), logsumexp(-away * (z + away / 2), axis=0) @ weights

@@ -54,7 +54,7 @@ class Samples(Stimulus):
     @cached_property
     def empirical(self) -> Discrete:
         """The distinct samples, with their frequencies."""
-        return Discrete(self.values)
+        return Discrete(*self._tally) if self.dimension == 1 else Discrete(self.values)
 
     @cached_property
     def _tally(self) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from ..._core.numerics import (
 )
 from ..._encoder import Encoder
 from .posterior import (
+    ARRAYS,
     FIXED_EDGES,
     CurveInverse,
     FactorTable,
@@ -79,9 +80,11 @@ def evidence(
 
 
 def _cells(edges: Array, values: Array) -> Array:
-    """Return how many of each row's `edges` lie below each of that row's `values`."""
-    below = edges.T[:, :, None] < values
-    return below.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    """Return the cell of each row's `values`, between its inner `edges`, as an index for `take`."""
+    below = np.ascontiguousarray(edges.T)[:, None] < np.ascontiguousarray(values.T)
+    cell = below.view(np.uint8).sum(axis=0, dtype=np.uint8).T.astype(np.intp, order="C")
+    cell += (edges.shape[1] + 1) * np.arange(len(edges))[:, None]
+    return cell
 
 
 class _Path:
@@ -137,7 +140,13 @@ class _Path:
                 log_weight[degenerate] = 0
         # The last weight is exact, which undoes every approximation on the way.
         v = fit.mean[rows, None] + z.swapaxes(1, 2) @ self._root[rows]
-        exact = self._posterior.log_joint(self._response[rows], self._offset[rows], v)
+        response, offset = self._response[rows], self._offset[rows]
+        exact = np.vstack(
+            [
+                self._posterior.log_joint(response[some], offset[some], v[some])
+                for some in blocks(len(rows), ARRAYS * particles * offset.shape[1])
+            ]
+        )
         return total + normalise(log_weight + exact - log_target)[1] - np.log(particles)
 
 
@@ -158,7 +167,9 @@ class _Proposal:
         z = np.where(
             kind < (1 - self._cauchy) * self._share, tabled, rng.standard_normal(kind.shape)
         )
-        return np.where(kind < 1 - self._cauchy, z, _CAUCHY_WIDTH * np.tan(np.pi * (uniform - 0.5)))
+        far = kind >= 1 - self._cauchy
+        z[far] = _CAUCHY_WIDTH * np.tan(np.pi * (uniform[far] - 0.5))
+        return z
 
     def weigh(self, z: Array, trusted: Array) -> tuple[Array, Array, Array]:
         """Return the log-densities of the target and the proposal, and who has not yet strayed."""
@@ -198,23 +209,19 @@ def _parents(shares: Array, rng: np.random.Generator) -> Array:
     return np.clip(found - lift * shares.shape[1], 0, shares.shape[1] - 1)
 
 
-def _pick(values: Array, cell: Array) -> Array:
-    return values.take(cell + values.shape[1] * np.arange(len(values))[:, None])
-
-
 def _draw(table: FactorTable, uniform: Array) -> Array:
     """Invert each row's distribution function."""
     above = np.cumsum(table.mass, axis=1)
     cell = _cells(above[:, :-1], uniform)
-    within = np.clip(1 - (_pick(above, cell) - uniform) / _pick(table.mass, cell), 0, 1)
-    rise = _pick(table.rise, cell) + 1 / HUGE
+    within = np.clip(1 - (above.take(cell) - uniform) / table.mass.take(cell), 0, 1)
+    rise = table.rise.take(cell) + 1 / HUGE
     within = np.log1p(within * np.expm1(rise)) / rise
-    return _pick(table.edges, cell) + within * _pick(np.diff(table.edges), cell)
+    return table.edges[:, :-1].take(cell) + within * np.diff(table.edges).take(cell)
 
 
 def _log_density(table: FactorTable, tau: Array) -> Array:
     cell = _cells(table.edges[:, 1:-1], tau)
     width, rise = np.diff(table.edges) + 1 / HUGE, table.rise + 1 / HUGE
     start = np.log(table.mass / width * (rise / np.expm1(rise)))
-    inside = _pick(start, cell) + _pick(rise / width, cell) * (tau - _pick(table.edges, cell))
+    inside = start.take(cell) + (rise / width).take(cell) * (tau - table.edges[:, :-1].take(cell))
     return np.where((table.edges[:, :1] < tau) & (tau < table.edges[:, -1:]), inside, -HUGE)

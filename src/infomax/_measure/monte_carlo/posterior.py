@@ -14,7 +14,7 @@ from scipy.special import ndtr
 from ..._channel.drives import Drives
 from ..._channel.features import FLAT, curve_points, own_position
 from ..._core.checks import Array
-from ..._core.numerics import HUGE, LOG_ROOT_2PI, TINY, normalise
+from ..._core.numerics import HUGE, LOG_ROOT_2PI, TINY, blocks, normalise
 from ..._encoder import Encoder
 from ...noise import Gaussian, Noise
 from ...stimuli import Stimulus
@@ -23,6 +23,7 @@ from ...stimuli import Stimulus
 OFFSETS = np.array([-5.5, -3.8, -2.6, -1.65, -0.8, 0, 0.8, 1.65, 2.6, 3.8, 5.5])
 _WIDE_OFFSETS = np.array([-7, -4, -2, 2, 4, 7])  # The same around the Gaussian without the factor.
 FIXED_EDGES = len(OFFSETS) + len(_WIDE_OFFSETS)  # Of each table, beside its landmarks.
+ARRAYS = 4  # Of one size, that evaluating the curves holds at once. Blocks keep them all in cache.
 _GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 _STEEPEST = 8.0  # The most that a table's logarithm rises across one cell.
 _MOST_BRANCHES = 8  # Of a curve's inverse. Each lengthens every table.
@@ -141,7 +142,8 @@ class Posterior:
     def log_joint(self, response: Array, offset: Array, v: Array) -> Array:
         """Return the exact log-density at responses × particles × variables."""
         neurons, count = self.encoder.n_neurons, len(self._median)
-        t = offset[:, None] + (v.reshape(-1, v.shape[2]) @ self.matrix.T).reshape(*v.shape[:2], -1)
+        t = (v.reshape(-1, v.shape[2]) @ self.matrix.T).reshape(*v.shape[:2], -1)
+        t += offset[:, None]
         total = self.encoder.noise.joint_log_likelihood(
             response[:, None], self.encoder.clipped_rate(t[..., :neurons])
         )
@@ -162,11 +164,17 @@ class Posterior:
         reach = (pull / rest)[..., None] + _WIDE_OFFSETS / np.sqrt(rest)[..., None]
         near = np.broadcast_to(OFFSETS, (*mean.shape, len(OFFSETS)))
         marks = (landmarks - mean[..., None]) / sd[..., None]
-        edges = np.sort(np.concatenate([near, reach, marks], axis=-1), axis=-1)
+        edges = np.concatenate([near, reach, marks], axis=-1)
+        edges.sort(axis=-1)
         width = np.diff(edges)
-        tau = np.concatenate([edges[..., :-1] + point * width for point in _GAUSS_POINTS], axis=-1)
-        t = mean[..., None] + sd[..., None] * tau
-        logs = (pull[..., None] - rest[..., None] / 2 * tau) * tau
+        # These are the largest arrays of the method, so they are worked on in place.
+        tau = _GAUSS_POINTS[:, None] * width[..., None, :]
+        tau += edges[..., None, :-1]
+        tau = tau.reshape(*mean.shape, -1)
+        t, logs = sd[..., None] * tau, -rest[..., None] / 2 * tau
+        t += mean[..., None]
+        logs += pull[..., None]
+        logs *= tau
         rate = self.encoder.clipped_rate(t[:, :neurons].swapaxes(1, 2))
         own = self.noise.log_likelihood(response[:, None], rate)
         logs[:, :neurons] += np.fmax(own, -1 / TINY, out=own).swapaxes(1, 2)
@@ -174,7 +182,8 @@ class Posterior:
             logs[:, index] += _log_density(source, t[:, index])
         cells = width.shape[-1]
         rise = np.sqrt(3) * (logs[..., cells:] - logs[..., :cells])
-        logs += np.tile(np.log(width + TINY), 2)
+        width += TINY
+        logs.reshape(*mean.shape, 2, cells)[...] += np.log(width, out=width)[..., None, :]
         weights, _ = normalise(logs)
         mass = weights[..., :cells] + weights[..., cells:]
         return FactorTable(edges, mass, np.clip(rise, -_STEEPEST, _STEEPEST)), tau, weights
@@ -210,6 +219,19 @@ def propagate(
     posterior: Posterior, response: Array, offset: Array, landmarks: Array
 ) -> GaussianPosterior:
     """Replace each factor by the Gaussian that gives its variable the right mean and variance."""
+    numbers = ARRAYS * landmarks.shape[1] * (landmarks.shape[2] + FIXED_EDGES)
+    fits = [
+        _propagated(posterior, response[rows], offset[rows], landmarks[rows])
+        for rows in blocks(len(response), numbers)
+    ]
+    mean, root, *table, misfit = map(np.concatenate, zip(*fits, strict=True))
+    return GaussianPosterior(mean, root, FactorTable(*table), misfit)
+
+
+def _propagated(
+    posterior: Posterior, response: Array, offset: Array, landmarks: Array
+) -> list[Array]:
+    """Return the fields of the fit and of its table, for a few responses."""
     matrix, neurons = posterior.matrix, posterior.encoder.n_neurons
     count, size = len(response), matrix.shape[1]
     prior_variance = np.maximum(np.einsum("ij,ij->i", matrix, matrix), _LEAST_VARIANCE)
@@ -266,7 +288,7 @@ def propagate(
         base, base_shift = base[going], base_shift[going]
         if not len(rows):
             break
-    return GaussianPosterior(kept[0], kept[1], FactorTable(*kept[2:5]), kept[5])
+    return kept
 
 
 def _correlations(

@@ -210,7 +210,9 @@ class Score:
     def _on_table(self, nodes: Nodes, positions: Array) -> tuple[float, Array]:
         """Return the information and its gradient in `positions`, from every response to each."""
         grid = self._grid
-        distinct, which = np.unique(positions, return_inverse=True)
+        begins = np.ones(len(positions), bool)  # Cells that share a rate are mostly neighbours.
+        np.not_equal(positions[1:], positions[:-1], out=begins[1:])
+        distinct, which = positions[begins], begins.cumsum() - 1
         table = grid.table(grid.noise.unstabilise(distinct))
         mass_slopes = grid.scores(table.rates)
         mass_slopes *= table.mass
