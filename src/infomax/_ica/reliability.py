@@ -43,6 +43,8 @@ NEGLIGIBLE_MOMENT = 1e-9
 
 _SEGMENTS, _LONGEST_SEGMENT = 32, 4096
 """So many give a variance to 25%. Segments of that length outlast most autocorrelations."""
+_MOST_PERSISTENCE = 4
+"""Sources that are slower still are mostly waves, which part better than noise of their speed."""
 _BELL_SLOPE = (2 / 3) ** 1.5
 """The mean slope of y exp(−y²/4) under a standard Gaussian."""
 _CHANCE_PER_SOURCE, _CHANCE_PER_DENSITY = 8, 20
@@ -136,6 +138,16 @@ class Scatter:
     def variance(self, name: str) -> Array:
         """Return the sampling variance of one of the `means`."""
         return (self.means[f"{name}²"] - self.segment * self.means[name] ** 2) / self.count
+
+    @cached_property
+    def persistence(self) -> Array:
+        """By what factor the segments understate a pair's variances, since they are correlated.
+
+        If shares a and b of two autoregressive sources' variances lie between segments, it is about
+        1 / (1 − a b).
+        """
+        between = self.means["level"]
+        return 1 / np.maximum(1 - np.outer(between, between), 1 / _MOST_PERSISTENCE)
 
     @cached_property
     def _own(self) -> Array:
@@ -240,6 +252,7 @@ class _ScatterTerms:
         ringed = squares * bell
         return sums | {
             "count": run_sums(ones, run),
+            "level": run_sums(unit, run),
             "power": run_sums(squares, run),
             "ringed": run_sums(ringed, run),
             "skew": run_sums((bell - _BELL_SLOPE) * unit, run),
@@ -252,7 +265,7 @@ class _ScatterTerms:
         }
 
 
-_BY_SEGMENT = ("count", "power", "ringed", "skew", "ψh", "yh", "turn", "cubic")
+_BY_SEGMENT = ("count", "level", "power", "ringed", "skew", "ψh", "yh", "turn", "cubic")
 
 
 def _over_segments(sums: Sums) -> Sums:
@@ -265,6 +278,7 @@ def _over_segments(sums: Sums) -> Sums:
     parts = {name: sums[name] for name in ("ψh", "yh", "skew", "cubic")} | {"turn": turn}
     parts |= {f"{name}²": part * part for name, part in parts.items()}
     parts |= {f"{name} ᵀ": parts[name] * parts[name].swapaxes(1, 2) for name in ("ψh", "turn")}
+    parts["level"] = sums["level"] ** 2 / (sums["count"] + NEGLIGIBLE_MOMENT)
     parts["ψh yh"] = sums["ψh"] * sums["yh"]
     parts |= {name: sums[name] for name in ("count", "power", "ringed")}
     swell = sums["power"] - sums["count"]
@@ -302,7 +316,7 @@ def assess(
 
 
 def _pairs(scatter: Scatter, noise_corrected: bool, truncated: bool) -> Array:
-    precision = _likelihood_precision(scatter)
+    precision = _likelihood_precision(scatter) / scatter.persistence
     if noise_corrected:
         traced = 1 / np.maximum(scatter.leak_variances, NEGLIGIBLE_VARIANCE)
         precision = np.where(scatter.identified > 0.5, traced, precision)
