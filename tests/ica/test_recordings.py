@@ -238,7 +238,7 @@ def test_many_gaps_of_zeros_in_data_with_no_offset(length, stored, channels, cle
 
 
 def test_a_few_lost_samples_near_the_signal():
-    x, lost = X + 10, np.arange(100, N, 150)
+    x, lost = X + X[:3].sum(axis=0), np.arange(100, N, 150)
     x[lost] = 0
     assert np.array_equal(np.flatnonzero(im.screen(x).left_out), lost)
 
@@ -294,6 +294,17 @@ def test_a_transient_that_lasts_for_much_of_the_recording(shape, start, stop, cl
     kept = ~fit.screening.left_out
     assert not kept[start:stop].any() and kept.mean() > 0.35
     check(fit, x, 4 * clean, kept)
+
+
+@pytest.mark.parametrize("size", [25, 70])
+def test_a_long_transient_that_is_modest_and_cut_by_the_spikes_of_a_source(size, clean):
+    sources = SOURCES.copy()
+    sources[3000:5000] += size / 2
+    sources[[3600, 4300], 3] -= 2 * size
+    x = sources @ np.linalg.lstsq(SOURCES, X)[0]
+    fit = im.ica(x)
+    assert fit.screening.glitches.tolist() == [[3000, 6000]]
+    check(fit, x, 4 * clean, ~fit.screening.left_out)
 
 
 def test_a_recording_that_drifts_throughout_is_left_to_the_filter(data):

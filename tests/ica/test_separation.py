@@ -176,6 +176,14 @@ def test_two_gaussian_sources_are_flagged(tuning, pole):
     assert "Not separated" in repr(fit.reliability)
 
 
+def test_the_crosstalk_of_sources_that_outlast_a_segment_is_right_to_a_factor_of_two():
+    kinds = [autocorrelated(kind, 0.995) for kind in KINDS.values()]
+    mixtures = [square_mixture(6, 4000, seed, kinds) for seed in range(12)]
+    fits = [(im.ica(x), mixing) for x, mixing in mixtures]
+    ratios = [fit.reliability.crosstalk / crosstalk(fit.unmixing @ mixing) for fit, mixing in fits]
+    assert 0.5 < np.median(ratios) < 2
+
+
 def test_a_density_that_does_not_suit_its_sources_is_flagged():
     x, _ = square_mixture(2, 20_000, 0, [UNIFORM])
     assert im.ica(x, tuning="logistic").reliability.flagged.all()

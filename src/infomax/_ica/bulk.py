@@ -74,6 +74,11 @@ class _Thresholds:
     far: float = 50
     """Deviations within which nothing is a glitch. Blinks and muscle stay within about 30."""
 
+    far_if_long: float = 10
+    long: float = 1 / 16
+    """An excursion that lasts for this share of the recording is far from the first on. It then has
+    several times the variance of any source, and no blink or twitch lasts so long."""
+
     beyond_tail: float = 5
     """A glitch is also this many times as far out as the tail begins, so busy sources stay in."""
 
@@ -257,10 +262,13 @@ def long_transients(sample: RowSample, tail: float, rounding: Array) -> Array:
         return np.zeros(count, bool)
     white, piece_means = _from_quietest_half(sample, rounding)
     squares, drift = row_sums(white * white), np.linalg.norm(piece_means, 2) ** 2 / len(piece_means)
-    if squares.max() < THRESHOLDS.far**2 or drift > THRESHOLDS.drift:
+    if squares.max() < THRESHOLDS.far_if_long**2 or drift > THRESHOLDS.drift:
         return np.zeros(count, bool)
-    found = _far_excursions(white, squares)
-    return _stretches.to_mask(found[found[:, 1] - found[:, 0] > tail * count], 0, count)
+    found, peaks = _sampled_excursions(white, squares)
+    shares = (found[:, 1] - found[:, 0]) / count
+    far = (shares > tail) & (peaks > THRESHOLDS.far**2)
+    far |= (shares > THRESHOLDS.long) & (peaks > n_channels + THRESHOLDS.far_if_long**2)
+    return _stretches.to_mask(found[far], 0, count)
 
 
 def _from_quietest_half(sample: RowSample, rounding: Array) -> tuple[Array, Array]:
@@ -305,15 +313,15 @@ def _in_transients(standard: Array) -> Array:
     squares = row_sums(standard * standard)
     if squares.max() < THRESHOLDS.far**2:
         return np.zeros(len(squares), bool)
-    return _stretches.to_mask(
-        _far_excursions(standard, squares) + np.array([1, 0]), 0, len(squares)
-    )
+    found, peaks = _sampled_excursions(standard, squares)
+    return _stretches.to_mask(found[peaks > THRESHOLDS.far**2] + [1, 0], 0, len(squares))
 
 
-def _far_excursions(values: Array, squares: Array) -> Array:
+def _sampled_excursions(values: Array, squares: Array) -> tuple[Array, Array]:
+    """Return the excursions of scattered rows, and the squared distance of each one's peak."""
     changes = np.diff(values, axis=0)
     found = excursions(squares, np.vecdot(changes, changes), _OUTSIDE * values.shape[1])
-    return found[np.maximum.reduceat(squares, found[:, 0]) > THRESHOLDS.far**2]
+    return found, np.maximum.reduceat(squares, found[:, 0])
 
 
 def _standard(rows: Array, centre: Array, scale: Array) -> Array:

@@ -99,6 +99,13 @@ def find_glitches(
     return far[_stretches.overlap(far.stretches, beyond)], pulses
 
 
+def find_long(rows: RowReader, skip: Array, bulk: Bulk) -> Excursions:
+    """Return the excursions that are not far, but are glitches by their length."""
+    found = _excursions(rows, skip, bulk, bulk.typical + THRESHOLDS.far_if_long**2)
+    shortest = THRESHOLDS.long * (rows.n_samples - _stretches.count(skip))
+    return found[(np.diff(found.stretches)[:, 0] > shortest) & (found.squares <= bulk.far)]
+
+
 def find_smears(x: Array, stride: int, length: int) -> Array:
     """Mark what a filter of `length` samples has made of glitches and of constant stretches.
 
@@ -193,12 +200,21 @@ def _excursions(rows: RowReader, skip: Array, bulk: Bulk, least: float) -> Excur
     squares = np.vecdot(peaks, peaks)
     # Pieces that meet at the edge of a block are one.
     joined = (stretches[1:, 0] == stretches[:-1, 1]) & np.isin(stretches[1:, 0], sums["starts"])
+    bridged = _bridged(stretches)
+    joined |= np.searchsorted(bridged.ravel(), stretches[1:, 0]) % 2 == 1
     firsts = np.flatnonzero(np.append(True, ~joined))
     highest = np.lexsort([-squares, np.cumsum(np.append(True, ~joined))])[firsts]
     stops = np.maximum.reduceat(stretches[:, 1], firsts)
     stretches, peaks = np.column_stack([stretches[firsts, 0], stops]), peaks[highest]
     found = Excursions(stretches, peaks, _lone_channels(peaks, bulk), heights[highest])
     return found[found.squares > least]
+
+
+def _bridged(stretches: Array) -> Array:
+    """Return the long stretches, joined across the brief gaps that a source's spike can cut."""
+    long = stretches[stretches[:, 1] - stretches[:, 0] >= THRESHOLDS.apart]
+    reach = np.array([0, THRESHOLDS.apart])
+    return _stretches.union(long + reach) - reach - [0, 1]
 
 
 def _lone_channels(peaks: Array, bulk: Bulk) -> Array:
@@ -225,7 +241,7 @@ def _squares(y: Block) -> Sums:
 def _block_excursions(
     work: OverRows, bulk: Bulk, least: float, pool: Pool | None, block: Any, start: int
 ) -> Sums:
-    """Return the excursions that reach `least` or may go on in the next block, with their peaks."""
+    """Return the excursions that reach `least` or may be part of such a one, with their peaks."""
     terms, chosen = work(pool, block, start)
     edges, numbers = (start, start + len(block)), start + chosen
     squares = np.fmin(to_numpy(double(terms["squares"][0])), HUGE)  # Overflow may give NaN.
@@ -239,6 +255,7 @@ def _block_excursions(
         peaks = out[np.lexsort([-squares[out], owners])[found[:, 0]]]
         stretches = numbers[out][found - np.array([0, 1])] + [0, 1]
         wanted = (squares[peaks] > least) | (stretches == edges).any(axis=1)
+        wanted |= found[:, 1] - found[:, 0] >= THRESHOLDS.apart
         stretches, peaks = stretches[wanted], peaks[wanted]
     values = to_numpy(double(block[chosen[peaks]]))
     return {"stretches": [stretches], "peaks": [values], "starts": [start]}

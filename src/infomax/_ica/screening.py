@@ -19,7 +19,7 @@ from .._core.results import Result
 from . import stretches as _stretches
 from .backend import Block, Pool, Sums, row_sums, threads
 from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk, long_transients, tail_share
-from .glitches import Pulses, find_glitches
+from .glitches import Excursions, Pulses, find_glitches, find_long
 from .holds import (
     NO_FAULTS,
     as_faults,
@@ -229,17 +229,14 @@ def _with_glitches(
     tail = tail_share(sample, n_kept)
     if (transients := long_transients(sample, tail, rounding)).any():
         sample = replace(sample, values=sample.values[~transients])
+        bulk = fit_bulk(sample, tail, rounding, known.flat)
+        known = _with_excursions(known, find_long(rows, known._skipped, bulk))
     while True:
         bulk = fit_bulk(sample, tail, rounding, known.flat)
         glitches, pulses = find_glitches(rows, known._skipped, bulk)
         if not len(glitches.stretches):
             return known, bulk, pulses
-        lengths = np.diff(glitches.stretches)[:, 0]
-        trails = np.where(lengths >= THRESHOLDS.apart, THRESHOLDS.trail * lengths, 0).astype(int)
-        stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)
-        lone = np.isin(glitches.channels, range(rows.n_channels))
-        faults = np.column_stack([glitches.channels, stretches])[lone]
-        found = _extended(known, glitches=stretches, channel_faults=faults)
+        found = _with_excursions(known, glitches)
         # The end of a long transient has widened the bulk, and shows once that is described anew.
         grown, count = (
             found.n_left_out - known.n_left_out - count,
@@ -248,6 +245,16 @@ def _with_glitches(
         if grown <= tail * n_kept or count > n_kept / 2:
             return found, bulk, pulses
         sample = RowSample.of(rows, found._skipped)
+
+
+def _with_excursions(known: Screening, glitches: Excursions) -> Screening:
+    """Leave out the `glitches`, and what trails unseen after the longer ones."""
+    lengths = np.diff(glitches.stretches)[:, 0]
+    trails = np.where(lengths >= THRESHOLDS.apart, THRESHOLDS.trail * lengths, 0).astype(int)
+    stretches = np.minimum(glitches.stretches + np.outer(trails, [0, 1]), known.n_samples)
+    lone = np.isin(glitches.channels, range(len(known.rounding)))
+    faults = np.column_stack([glitches.channels, stretches])[lone]
+    return _extended(known, glitches=stretches, channel_faults=faults)
 
 
 def _with_faults(known: Screening, cause: str, faults: Array) -> Screening:
