@@ -121,6 +121,7 @@ _PARTS = 8  # Of up to seven runs, one then fills a part.
 _NO_SUM = 1e-3  # Of the channels' summed variance: above what rounding leaves of their sum.
 _OUTSIDE = 4.0  # Times the mean squared distance: two deviations in every direction.
 _PIECES = 16  # Eight of them in a row then miss a transient of up to 7/16 of the recording.
+_MOST_WATCHED = 64  # More channels are pooled into so many, for speed, to find long transients.
 _SPARSE_LATTICE = 100  # Rounded data gives an index of 1, or by chance a small multiple.
 _MOST_EXACT = 32
 """The most channels for which determinants of whole numbers are quick."""
@@ -257,7 +258,7 @@ def long_transients(sample: RowSample, tail: float, rounding: Array) -> Array:
     They are judged from the recording's quietest half. If even that drifts, there is no level from
     which a transient departs, and it is for a high-pass filter to remove both.
     """
-    count, n_channels = sample.values.shape
+    count, n_channels = len(sample.values), min(len(rounding), _MOST_WATCHED)
     if count // _PIECES < max(n_channels / 2, _PIECES):
         return np.zeros(count, bool)
     white, piece_means = _from_quietest_half(sample, rounding)
@@ -276,7 +277,10 @@ def _from_quietest_half(sample: RowSample, rounding: Array) -> tuple[Array, Arra
 
     This is Rousseeuw's minimum covariance determinant, over stretches of time that may wrap around.
     """
-    values = _standard(sample.values, sample.centre, sample.scale)
+    values, floor = _standard(sample.values, sample.centre, sample.scale), _floor(sample, rounding)
+    if len(floor) > _MOST_WATCHED:
+        pooled = np.eye(_MOST_WATCHED)[np.arange(len(floor)) % _MOST_WATCHED]
+        values, floor = values @ pooled, np.diag(floor.diagonal() @ pooled)
     length, n_channels = len(values) // _PIECES, values.shape[1]
     pieces = values[: length * _PIECES].reshape(_PIECES, length, n_channels)
     within = np.subtract.outer(range(_PIECES), range(_PIECES)) % _PIECES < _PIECES / 2
@@ -284,7 +288,7 @@ def _from_quietest_half(sample: RowSample, rounding: Array) -> tuple[Array, Arra
     means = weights @ piece_means
     covariances = np.tensordot(weights / length, pieces.swapaxes(1, 2) @ pieces, 1)
     ridges = _RIDGE * np.trace(covariances, axis1=1, axis2=2)[:, None, None] * np.eye(n_channels)
-    covariances += ridges + _floor(sample, rounding) - means[:, :, None] * means[:, None]
+    covariances += ridges + floor - means[:, :, None] * means[:, None]
     roots = np.linalg.cholesky(covariances)
     best = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1).argmin()
     matrix = np.linalg.inv(roots[best]).T
