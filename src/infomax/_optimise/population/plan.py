@@ -41,7 +41,9 @@ _JUDGED_DRAWS = 30_000  # They give a mean rate to 1%, and the information to a 
 _PLANE_DRAWS = 512  # They resolve up to 9 bits.
 _QUICK_PATTERNS = 2**14  # A sum over more takes longer than the rest of a step.
 _RIVALS = 1024  # They resolve up to 10 bits.
-_MOST_SHORTAGE = 0.5  # With more, a search has ended with redundant neurons.
+# With more, the conditional search has ended up to 5% higher. But with more neurons than
+# dimensions it has ended 8% lower, as far as the second.
+_MOST_SHORTAGE, _MOST_CROWDED_SHORTAGE = 0.2, 0.75
 
 
 def choose_family(
@@ -261,7 +263,9 @@ class ContrastPlan(Plan):
         """Whether the draws are enough for what the first start carries."""
         rng = np.random.default_rng(0)
         batch = self._batch(self._information.size, rng)
-        return self._information.shortage(self.initial(0, 0), batch, rng) < _MOST_SHORTAGE
+        is_crowded = self.layer.problem.n_neurons > self.layer.space.rank
+        most = _MOST_CROWDED_SHORTAGE if is_crowded else _MOST_SHORTAGE
+        return self._information.shortage(self.initial(0, 0), batch, rng) < most
 
     def _contrasted(
         self, parameters: Array, blur: float, rng: np.random.Generator, memory: Array
