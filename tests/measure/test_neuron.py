@@ -238,6 +238,12 @@ def test_faint_drive_noise_at_an_unknown_jump(jump, sd):
     assert_exact(im.information(own, NORMAL), stats.bernoulli(overall).entropy() - wasted)
 
 
+def test_the_error_covers_close_steps_under_drive_noise():
+    stairs = tuning.Staircase([-1, 0, 0.1, 2], [0, 1, 0.4, 0.5, 1], amplitude=13.8)
+    neuron = Encoder(0.7006, stairs, noise="poisson", drive_noise=0.1434)
+    assert_same(im.information(neuron, NORMAL), im.information(neuron, NORMAL, precision=1e-9))
+
+
 def test_an_unknown_kink_exactly_at_zero_under_drive_noise():
     curves = lambda u: np.clip(u, 0, 1), tuning.Clipped(tuning.Linear(), 0, 1)
     own, known = (Encoder(0.4144, f, noise=1.47e-5, drive_noise=0.2573) for f in curves)

@@ -36,10 +36,11 @@ _THIN_TAIL = 1e-4  # A probability so small that a rough table there changes the
 _VALUE_TOL, _PANEL_TOL = 100, 200
 # In deviations of the noise. A second round of panels costs as much as ten more in the first, and
 # these widths spare it in most calls of `benchmarks.information`.
-_NARROW, _WIDE, _AROUND = 4, 8, np.array([-4, 4, -9, 9])
+_NARROW, _WIDE, _AROUND = 4, 8, np.array([-7, 7])
 # A tail that only a panel's last node sees is so many times its roughness, and a density that the
 # panel does not resolve may lie just there.
 _SPIKE = 1 / float(roughness(np.eye(ORDER)[-1]))
+_MARGIN = 3  # On `integral_error`, which is about half the truth beside a pair of close steps.
 _FOR_DENSITY = 16  # Panels: twice what a normal stimulus gets.
 _BENT = 2  # Where the curve's panels are narrower, `ridge` nearly always fails.
 _SHARP = 1 / 4  # A panel of the curve this narrow marks a feature that acts as a corner.
@@ -87,7 +88,7 @@ class Conditions:
             inner = mass * (errors * shape @ WEIGHTS + misfit * errors.max(axis=1))
             weighted = values * shape
             rough = _SPIKE * roughness(values)
-            rough = np.minimum(rough, integral_error(weighted) + misfit * rough)
+            rough = np.minimum(rough, _MARGIN * integral_error(weighted) + misfit * rough)
             means = mass * np.array([weighted @ WEIGHTS, misfit * np.ptp(values, axis=1)])
             return mass * rough + inner, 4 * inner, values @ TO_LEGENDRE, means.T
 
