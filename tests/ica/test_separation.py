@@ -203,6 +203,14 @@ def test_sums_of_three_valued_sources_with_a_gaussians_kurtosis_are_taken_apart(
     assert crosstalk(unmixing).max() < 0.001
 
 
+@pytest.mark.parametrize(("n_sources", "decibels", "seed"), [(24, 60, 108), (40, np.inf, 109)])
+def test_many_sources_of_a_few_dozen_spikes_come_apart(n_sources, decibels, seed):
+    """A learned density fits the spikes of a mixed pair as well, and entropies hardly see them."""
+    rng, shape = np.random.default_rng(seed), (20_000, n_sources)
+    case = mixed(rng, (rng.random(shape) < 0.002) * rng.uniform(0.8, 1.2, shape), decibels=decibels)
+    assert case.crosstalk(im.ica(case.x)).max() < 0.01
+
+
 @pytest.mark.parametrize("n_modes", [3, 4, 5])
 def test_a_dozen_multimodal_sources_with_a_gaussians_kurtosis_come_apart(n_modes):
     for seed in range(3):

@@ -41,8 +41,9 @@ _FIRST_ROUND, _ROUND_GROWTH = 3.6, 1.2
 _STEPS_PER_SUMMARY, _MOST_SUMMARIES = 5, 8
 """Late in a round, one batch in so many also gives a histogram and the curvature, at nearly twice
 the cost."""
-_BROAD_STEPS, _SHARPENING_STEPS = 100, 200
-"""Densities stay broad this long, or they would lock a mixture in, and then slowly sharpen."""
+_BROAD_STEPS, _SHARPENING_STEPS = 100, 300
+"""Densities stay broad this long, or they would lock a mixture in, and then sharpen. If that takes
+under about seven rounds, very sparse sources keep their leaks."""
 _FEWEST_ROUNDS, _FEWEST_SPARSE_ROUNDS = 2, 8
 """Under broad densities, sparse sources pass for independent while they still leak by 0.1%."""
 _PRIOR_POWER = 1e-3

@@ -5,6 +5,7 @@ No proposal lowers the determinant, so the objective is a sum of one cost for ea
 
     proposal            finds                                    cost
     `_saddles`          pairs with negative curvature            energy under the fixed density
+    `_shared_events`    mixtures of mostly silent sources        log of the events' summed size
     `_dependent_pairs`  mixtures that a learned density fits     entropy
     `_hidden_modes`     multimodal ones with Gaussian kurtosis   entropy
     `_shears`           a mixture that holds another component   entropy
@@ -59,6 +60,9 @@ _MOST_SHARED = 0.2
 """Mixtures of such sources share less kurtosis with the others. EEG shares more, and is spared."""
 _FEWEST_HIDING, _RIPPLE_STEPS = 3, 10
 """Turns find the modes of a pair. These steps find some of two dozen, and the descent the rest."""
+_SILENT, _LEAST_TURN = 4, 0.03
+"""A source's deviation over its mean size if it is active a sixteenth of the time, and the radians
+that mix in 0.1% of another. That adds about as many nats, which is the gain that is asked for."""
 _SPREAD = 0.02
 """The share of a pulse's power that may lie outside its own component."""
 _BENEATH = 4
@@ -95,6 +99,8 @@ def to_lower_entropy(
     feed: Feed, sample: Feed, unmixing: Array, density: Density, rounding: Array
 ) -> Array | None:
     """Return better weights for learned densities, as judged on `sample`, or None."""
+    if (better := _apart_by_events(feed, unmixing)) is not None:
+        return better
     unit, noise = unit_rows(unmixing), rounding + BLUR**2 * np.eye(len(unmixing))
     margin = _LEAST_GAIN + sample.n_samples**-0.5
 
@@ -118,6 +124,20 @@ def to_lower_entropy(
         return better
     plain = np.flatnonzero(structure < _NEARLY_GAUSSIAN + margin)
     return _improved(unmixing, _hidden_sources(feed, unit, plain), cost, now, margin)
+
+
+def _apart_by_events(feed: Feed, unmixing: Array) -> Array | None:
+    """Judge mostly silent sources by their events' summed size, since entropies miss so few."""
+
+    def cost(directions: Array, numbers: Array) -> Array:
+        sums = feed.sum(OverSources(unit_rows(directions), _event_sizes))
+        return np.log1p(sums["size"])
+
+    # Learned densities have a mean size of about 1.
+    silent = np.flatnonzero(np.linalg.norm(unmixing, axis=1) > _SILENT)
+    if not (proposals := _shared_events(feed, unmixing, silent)):
+        return None
+    return _improved(unmixing, proposals, cost, cost(unmixing, silent), _LEAST_TURN)
 
 
 def _improved(
@@ -148,6 +168,19 @@ def _saddles(curvature: Array, n_samples: int) -> list[_Recombination]:
     """Propose to turn the pairs between which the loss curves downwards."""
     depth = -lowest_eigenvalues(curvature) - _LEAST_DEPTH - _DEPTH_ERRORS / np.sqrt(n_samples)
     return _pair_turns(depth)
+
+
+def _shared_events(feed: Feed, unmixing: Array, silent: Array) -> list[_Recombination]:
+    """Propose Jacobi's turn of each `silent` pair, to its highest sum of fourth moments."""
+    if len(silent) < 2:
+        return []
+    sums = feed.sum(OverSources(unit_rows(unmixing[silent]), _pair_moments))
+    own, odd = sums["fourth"].diagonal(), sums["cubes"] - sums["cubes"].T
+    angles = np.arctan2(4 * odd, own + own[:, None] - 6 * sums["fourth"]) / 4
+    return [
+        _Recombination(silent[pair], _turn(angles[*pair]), np.arange(2))
+        for pair in _best_pairs(np.abs(angles) - _LEAST_TURN)
+    ]
 
 
 def _dependent_pairs(means: Sums, n_samples: int) -> list[_Recombination]:
@@ -224,10 +257,15 @@ def _best_pairs(scores: Array) -> Array:
 
 def _pair_turns(scores: Array) -> list[_Recombination]:
     """Return each turn of the best pairs."""
-    turns = [np.array([[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]]) for a in _ANGLES]
     return [
-        _Recombination(pair, turn, np.arange(2)) for pair in _best_pairs(scores) for turn in turns
+        _Recombination(pair, _turn(angle), np.arange(2))
+        for pair in _best_pairs(scores)
+        for angle in _ANGLES
     ]
+
+
+def _turn(angle: float) -> Array:
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
 def _hidden_sources(feed: Feed, unit: Array, plain: Array) -> list[_Recombination]:
@@ -258,6 +296,16 @@ def _features(density: Density, y: Block) -> Sums:
     features = {"size": abs(y), "energy": density.energy(y)}
     sums = {name: row_sums(each) for name, each in features.items()} | _fourth_moments(y)
     return sums | {f"{name} outer": product(each, each) for name, each in features.items()}
+
+
+def _event_sizes(y: Block) -> Sums:
+    """Sum what lies beyond one deviation, which leaves out the noise and the resting level."""
+    excess = abs(y) - 1
+    return {"size": row_sums(excess + abs(excess))}
+
+
+def _pair_moments(y: Block) -> Sums:
+    return {"cubes": product(y * y * y, y)} | _fourth_moments(y)
 
 
 def _weighted_moments(y: Block) -> Sums:
