@@ -36,14 +36,13 @@ _LEAST_CURVATURE, _LEAST_EIGENVALUE = 0.5, 0.02
 """Floors under a batch's Hessian. The second sets the step among nearly Gaussian sources."""
 _LONGEST_DIRECTION, _LONGEST_STEP = 0.5, 0.3
 """A batch that holds a sparse source's rare event must not throw the others off."""
-_FIRST_ROUND, _ROUND_GROWTH = 3.6, 1.2
-"""Steps, and how many times as long each round is as the last, since the densities settle."""
-_STEPS_PER_SUMMARY, _MOST_SUMMARIES = 5, 8
-"""Late in a round, one batch in so many also gives a histogram and the curvature, at nearly twice
-the cost."""
-_BROAD_STEPS, _SHARPENING_STEPS = 100, 300
-"""Densities stay broad this long, or they would lock a mixture in, and then sharpen. If that takes
-under about seven rounds, very sparse sources keep their leaks."""
+_FIRST_ROUND, _ROUND_GROWTH = 2.5, 1.6
+"""Round r begins at step 2.5 r^1.6: rounds lengthen as the densities settle. With half as many,
+coarsely rounded EEG ends lower, and its descent takes longer."""
+_STEPS_PER_SUMMARY = 5
+"""One batch in this many also gives a histogram and the curvature, at nearly twice the cost."""
+_BROAD_ROUNDS = 10
+"""Densities stay broad this long, or they would lock a mixture in, and take as long to sharpen."""
 _FEWEST_ROUNDS, _FEWEST_SPARSE_ROUNDS = 2, 8
 """Under broad densities, sparse sources pass for independent while they still leak by 0.1%."""
 _PRIOR_POWER = 1e-3
@@ -72,7 +71,7 @@ def anneal(
         return batch.sum(work) | {"count": batch.n_samples}
 
     def refit(means: Sums, number: int) -> tuple[Array, Density]:
-        broad = min(max(1 - (_first_step(number) - _BROAD_STEPS) / _SHARPENING_STEPS, 0), 1)
+        broad = min(max(2 - number / _BROAD_ROUNDS, 0), 1)
         change = density.adapted(SourceSummary(means, n_samples, unmixing, rounding, broad, True))
         assert change
         return change[1][:, None] * unmixing, change[0]
@@ -97,10 +96,9 @@ def anneal(
         stretch, summaries = np.repeat(scales, n, axis=1).astype(np.float32), []
         plain = Pass(unmixing, density.rough())
         full = Pass(unmixing, density.rough(), curvature=True, statistics=True)
-        summarised = range(stop - 1, start - 1, -_STEPS_PER_SUMMARY)[:_MOST_SUMMARIES]
         for step in range(start, stop):
             batch = batches[order[step]]
-            if step not in summarised:
+            if (stop - 1 - step) % _STEPS_PER_SUMMARY:
                 sums = batch.sum(plain.at(stretch * unit))
             else:
                 summaries.append(sums := measure(batch, full.at(stretch * unit)))
@@ -122,7 +120,7 @@ def anneal(
 
 
 def _first_step(round_number: int) -> int:
-    return int(_FIRST_ROUND * (_ROUND_GROWTH**round_number - 1) / (_ROUND_GROWTH - 1))
+    return int(_FIRST_ROUND * round_number**_ROUND_GROWTH)
 
 
 def _pooled(parts: list[Sums]) -> Sums:

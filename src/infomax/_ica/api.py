@@ -20,13 +20,13 @@ from .densities import DENSITIES
 from .escapes import pinned_start
 from .feeds import feed_for
 from .loudness import allow_for_loudness
-from .passes import information_reduction
+from .passes import Feed, information_reduction
 from .reliability import Scatter, assess
 from .result import Unmixing, checked_names, column_names
 from .rows import RowReader, moved, reader_for
 from .screening import Screened, Screening, screen_rows
 from .sensor_noise import allow_for_noise
-from .solver import solve, solve_pinned
+from .solver import Separation, solve, solve_pinned, solve_silent
 from .whitening import Whitening, signs_of, whitening_for
 from .wide import Projection
 
@@ -145,20 +145,9 @@ def ica(
             resume=_resumed(store, tuning, whitening) if store else None,
             on_step=store.step if store else None,
         )
-        scatter = Scatter(feed, solution.weights, solution.density)
-        levelled: list[tuple[Array, Scatter]] = []
-        refined = solution.density.learned and solution.converged
-        if refined and sensor_noise:
-            solution, scatter = allow_for_noise(feed, solution, scatter)
-        if refined and not solution.noise_corrected:
-            plain = solution
-            solution, levelled = allow_for_loudness(feed, solution, scatter, rows.compiled)
-            if len(found.pulses.counts) and not levelled:
-                patterns = inner.matrix @ found.pulses.patterns.T
-                if pinned := pinned_start(feed, solution.unmixing, patterns, found.pulses.counts):
-                    solution = solve_pinned(feed, solution, *pinned, tol, max_iter)
-            if solution is not plain:
-                scatter = Scatter(feed, solution.weights, solution.density)
+        solution, scatter, levelled = _refined(
+            feed, solution, found, inner, sensor_noise, rows.compiled, tol, max_iter
+        )
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
@@ -200,6 +189,34 @@ def ica(
         notes=(_WIDE_NOTE,) * bool(projection) + (_LEVELLED_NOTE,) * bool(levelled),
         noise_corrected=solution.noise_corrected,
     )
+
+
+def _refined(
+    feed: Feed,
+    fit: Separation,
+    found: Screened,
+    whitening: Whitening,
+    sensor_noise: bool,
+    compiled: bool,
+    tol: float | None,
+    max_iter: int | None,
+) -> tuple[Separation, Scatter, list[tuple[Array, Scatter]]]:
+    """Mend what learned densities leave mixed. Return the fit, its scatter and levelled groups."""
+    scatter = Scatter(feed, fit.weights, fit.density)
+    if fit.density.learned and fit.converged and sensor_noise:
+        fit, scatter = allow_for_noise(feed, fit, scatter)
+    if not fit.density.learned or fit.noise_corrected:
+        return fit, scatter, []
+    measured, levelled = fit, list[tuple[Array, Scatter]]()
+    if (fit := solve_silent(feed, fit, tol, max_iter)) is not measured:
+        measured, scatter = fit, Scatter(feed, fit.weights, fit.density)
+    if fit.converged:
+        fit, levelled = allow_for_loudness(feed, fit, scatter, compiled)
+        if len(found.pulses.counts) and not levelled:
+            patterns = whitening.matrix @ found.pulses.patterns.T
+            if pinned := pinned_start(feed, fit.unmixing, patterns, found.pulses.counts):
+                fit = solve_pinned(feed, fit, *pinned, tol, max_iter)
+    return fit, scatter if fit is measured else Scatter(feed, fit.weights, fit.density), levelled
 
 
 def ica_as_peers(

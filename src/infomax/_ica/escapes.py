@@ -99,8 +99,6 @@ def to_lower_entropy(
     feed: Feed, sample: Feed, unmixing: Array, density: Density, rounding: Array
 ) -> Array | None:
     """Return better weights for learned densities, as judged on `sample`, or None."""
-    if (better := _apart_by_events(feed, unmixing)) is not None:
-        return better
     unit, noise = unit_rows(unmixing), rounding + BLUR**2 * np.eye(len(unmixing))
     margin = _LEAST_GAIN + sample.n_samples**-0.5
 
@@ -126,12 +124,15 @@ def to_lower_entropy(
     return _improved(unmixing, _hidden_sources(feed, unit, plain), cost, now, margin)
 
 
-def _apart_by_events(feed: Feed, unmixing: Array) -> Array | None:
-    """Judge mostly silent sources by their events' summed size, since entropies miss so few."""
+def apart_by_events(feed: Feed, unmixing: Array) -> Array | None:
+    """Return better weights for mostly silent sources under learned densities, or None.
+
+    They are judged by their events' summed size, since entropies miss so few. Where sensor noise
+    is what mixed them, a descent would only mix them again, so this comes after its correction.
+    """
 
     def cost(directions: Array, numbers: Array) -> Array:
-        sums = feed.sum(OverSources(unit_rows(directions), _event_sizes))
-        return np.log1p(sums["size"])
+        return np.log1p(feed.sum(OverSources(unit_rows(directions), _event_sizes))["size"])
 
     # Learned densities have a mean size of about 1.
     silent = np.flatnonzero(np.linalg.norm(unmixing, axis=1) > _SILENT)

@@ -20,7 +20,7 @@ from .annealing import anneal
 from .backend import threads
 from .densities import DENSITIES, Density, LearnedDensity
 from .descent import Descent, DescentState, Iterate, Tolerance
-from .escapes import off_saddles, to_lower_entropy
+from .escapes import apart_by_events, off_saddles, to_lower_entropy
 from .passes import Feed, mean_loss, unit_rows
 
 _TOL = 0.05
@@ -180,11 +180,30 @@ def solve_pinned(
     max_iter: int | None,
 ) -> Separation:
     """Go on from `fit` at `start`, and descend with the maps of the `pinned` components fixed."""
-    descent, final = Descent(feed, fit.rounding, pinned), _tolerance(tol)
+    descent = Descent(feed, fit.rounding, pinned)
     first = descent.start(unit_rows(start), LearnedDensity.initial(len(start)), fit.n_iter)
-    for state in descent.run(first, final, max_iter or _MAX_ITER):  # noqa: B007
+    return _finished(descent, first, tol, max_iter)
+
+
+def solve_silent(
+    feed: Feed, fit: Separation, tol: float | None, max_iter: int | None
+) -> Separation:
+    """Go on from `fit` for as long as a pair of mostly silent sources can be turned apart."""
+    descent = Descent(feed, fit.rounding)
+    for _ in range(_MOST_ESCAPES):
+        spent = fit.n_iter >= (max_iter or _MAX_ITER)
+        if spent or (turned := apart_by_events(feed, fit.weights)) is None:
+            break
+        fit = _finished(descent, descent.start(turned, fit.density, fit.n_iter), tol, max_iter)
+    return fit
+
+
+def _finished(
+    descent: Descent, first: DescentState, tol: float | None, max_iter: int | None
+) -> Separation:
+    for state in descent.run(first, _tolerance(tol), max_iter or _MAX_ITER):  # noqa: B007
         pass
-    return _separation(descent, state, final)
+    return _separation(descent, state, _tolerance(tol))
 
 
 def _tolerance(tol: float | None) -> Tolerance:
