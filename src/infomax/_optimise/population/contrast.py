@@ -19,9 +19,7 @@ from .surrogate import ROUNDING
 # These were tuned, and trade time against the last fraction of a percent.
 _RIVALS_PER_RESPONSE = 4
 _REPEATS, _HEARD = 32, 8  # Draws of upstream noise on one stimulus, and those that get a response.
-_PAIR_RIVALS = (
-    256  # A pair that carries over 8 bits has so little noise that it needs no correction.
-)
+_PAIR_RIVALS = 256  # A pair with over 8 bits has so little noise that it needs no correction.
 _CLOSE = 0.3  # A correlation. At 0.5, a pair without the correction ends only 1% short.
 _BLUR = 0.1  # Of steps, in deviations of the drive, as in the terms that a pair corrects.
 _SINGLE_PRECISION = 1e4  # The greatest squared rate, in deviations, whose rounding is harmless.
