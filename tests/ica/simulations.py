@@ -1,6 +1,6 @@
 """Varied mixtures with known sources: easy, noisy, short, dependent and hopeless ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -169,6 +169,55 @@ def multimodal(rng, k, n, n_modes=None):
     return mixed(rng, sources + rng.normal(0, 0.12, (n, k)))
 
 
+def _span(rng, n, share):
+    length = max(int(share * n), 1)
+    return slice(start := rng.integers(n - length), start + length), length
+
+
+def burst(rng, n, k, kind=gaussian):
+    """Return noise in all channels, over one stretch of 1% to 25% of the recording."""
+    fault, (span, length) = np.zeros((n, k)), _span(rng, n, 10 ** rng.uniform(-2, -0.6))
+    noise = np.column_stack([kind(rng, length) for _ in range(k)])
+    fault[span] = noise * 10 ** rng.uniform(0.7, 1.7)
+    return fault
+
+
+def noisy_electrode(rng, n, k):
+    return burst(rng, n, k) * np.eye(k)[rng.integers(k)]
+
+
+def decays(rng, n, k):
+    """Return one to three transients, each with its own pattern."""
+    fault = np.zeros((n, k))
+    for _ in range(rng.integers(1, 4)):
+        span, length = _span(rng, n, 10 ** rng.uniform(-2, -1))
+        pattern = rng.normal(size=k) * rng.uniform(10, 45)
+        fault[span] += np.exp(-5 * np.arange(length) / length)[:, None] * pattern
+    return fault
+
+
+def pops(rng, n, k):
+    """Return short decays in one channel."""
+    train = events(np.exp(-np.arange(40) / 8), 5, 100)(rng, n)
+    return np.outer(train * rng.uniform(15, 45), np.eye(k)[rng.integers(k)])
+
+
+DISTURBANCES = {
+    "burst": burst,
+    "heavy-tailed burst": partial(burst, kind=KINDS["Laplace"]),
+    "noisy electrode": noisy_electrode,
+    "decays": decays,
+    "pops": pops,
+}
+
+
+def disturbed(rng, k, n, disturbance=None, kinds=DENSE):
+    """Add a disturbance, in the channels' deviations, to a mixture with no channel to spare."""
+    case = mixed(rng, drawn(rng, kinds, k, n))
+    disturbance = disturbance or DISTURBANCES[rng.choice([*DISTURBANCES])]
+    return replace(case, x=case.x + disturbance(rng, n, k) * case.x.std(axis=0))
+
+
 FAMILIES = {
     "dense": _dense,
     "few-valued and heavy-tailed": _awkward,
@@ -190,6 +239,7 @@ FAMILIES = {
         _shared_loudness, [KINDS["uniform"], KINDS["bimodal"]]
     ),
     "multimodal, with Gaussian kurtosis": lambda rng, k, n: multimodal(rng, k + 6, n),
+    "bursts, transients and pops": disturbed,
 }
 BEYOND_THE_MODEL = ["more sources than channels", "coinciding events"]
 """Families that no unmixing separates, or whose likelihood is highest where they are mixed."""

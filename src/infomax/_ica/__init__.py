@@ -7,8 +7,8 @@
     whitening     finds the rank, and the map to white coordinates
     feeds         holds the white samples, or streams them
     solver        finds the optimum, by `annealing`, `descent` and `escapes`
-    sensor_noise  corrects that optimum, if noise has mixed its sources
-    loudness      unmixes anew the flat sources that grow loud together
+    refinement    corrects that optimum, for `sensor_noise` and for a shared `loudness`
+    disturbances  checks it on the calm samples; this and `loudness` make fits of `excerpts`
     reliability   estimates each component's cross-talk
     result        `Unmixing`, which applies the fit, and `Removal`, which does so across faults
 

@@ -17,16 +17,15 @@ from .._encoder import Encoder
 from .backend import check_fits, threads
 from .bulk import THRESHOLDS
 from .densities import DENSITIES
-from .escapes import pinned_start
+from .disturbances import allow_for_disturbances
 from .feeds import feed_for
-from .loudness import allow_for_loudness
-from .passes import Feed, information_reduction
-from .reliability import Scatter, assess
+from .passes import information_reduction
+from .refinement import Refinement
+from .reliability import assess
 from .result import Unmixing, checked_names, column_names
 from .rows import RowReader, moved, reader_for
 from .screening import Screened, Screening, screen_rows
-from .sensor_noise import allow_for_noise
-from .solver import Separation, solve, solve_pinned, solve_silent
+from .solver import solve
 from .whitening import Whitening, signs_of, whitening_for
 from .wide import Projection
 
@@ -43,7 +42,6 @@ _SAME_WHITENING = 1e-4
 _WORST_CONDITION = 1e7
 """The rows of a start that is worse cannot be told apart in float32."""
 _WIDE_NOTE = "x has more channels than samples; if not, transpose it."
-_LEVELLED_NOTE = "Flat sources that grow loud together were unmixed with their loudness levelled."
 
 
 class AtMost(int):
@@ -145,20 +143,15 @@ def ica(
             resume=_resumed(store, tuning, whitening) if store else None,
             on_step=store.step if store else None,
         )
-        solution, scatter, levelled = _refined(
-            feed, solution, found, inner, sensor_noise, rows.compiled, tol, max_iter
+        refine = Refinement(sensor_noise, tol, max_iter, rows.compiled)
+        refined = refine(feed, solution, bool(len(found.screening.clipped)), _pulses(found, inner))
+        solution, pairs, _, notes = allow_for_disturbances(
+            feed, refined, whitening.patterns, refine
         )
         mixing = whitening.patterns @ np.linalg.inv(solution.unmixing)
         shares = _shares(mixing, whitening.patterns, found.deviation)
         order = np.argsort(-shares, kind="stable")
         signs = signs_of(mixing[:, order])
-        reliability = assess(
-            scatter,
-            order,
-            solution.noise_corrected,
-            bool(len(found.screening.clipped)),
-            levelled,
-        )
         solution = solution.arranged(order, signs)
         mir = information_reduction(feed, solution.weights, whitening.reference, solution.rounding)
 
@@ -182,41 +175,13 @@ def ica(
         gradient=float(solution.gradient),
         converged=bool(solution.converged),
         n_iter=int(solution.n_iter),
-        reliability=reliability,
+        reliability=assess(pairs, order),
         encoder=Encoder(weights, solution.curves(), noise=0, bias=-weights @ found.mean),
         screening=found.screening,
         channels=names,
-        notes=(_WIDE_NOTE,) * bool(projection) + (_LEVELLED_NOTE,) * bool(levelled),
+        notes=(_WIDE_NOTE,) * bool(projection) + notes,
         noise_corrected=solution.noise_corrected,
     )
-
-
-def _refined(
-    feed: Feed,
-    fit: Separation,
-    found: Screened,
-    whitening: Whitening,
-    sensor_noise: bool,
-    compiled: bool,
-    tol: float | None,
-    max_iter: int | None,
-) -> tuple[Separation, Scatter, list[tuple[Array, Scatter]]]:
-    """Mend what learned densities leave mixed. Return the fit, its scatter and levelled groups."""
-    scatter = Scatter(feed, fit.weights, fit.density)
-    if fit.density.learned and fit.converged and sensor_noise:
-        fit, scatter = allow_for_noise(feed, fit, scatter)
-    if not fit.density.learned or fit.noise_corrected:
-        return fit, scatter, []
-    measured, levelled = fit, list[tuple[Array, Scatter]]()
-    if (fit := solve_silent(feed, fit, tol, max_iter)) is not measured:
-        measured, scatter = fit, Scatter(feed, fit.weights, fit.density)
-    if fit.converged:
-        fit, levelled = allow_for_loudness(feed, fit, scatter, compiled)
-        if len(found.pulses.counts) and not levelled:
-            patterns = whitening.matrix @ found.pulses.patterns.T
-            if pinned := pinned_start(feed, fit.unmixing, patterns, found.pulses.counts):
-                fit = solve_pinned(feed, fit, *pinned, tol, max_iter)
-    return fit, scatter if fit is measured else Scatter(feed, fit.weights, fit.density), levelled
 
 
 def ica_as_peers(
@@ -330,6 +295,11 @@ def _resumed(store: Checkpoint, tuning: str, whitening: Whitening) -> dict[str, 
 
     problem = {"version": _CHECKPOINT_VERSION, "tuning": tuning, "whitening": whitening.matrix}
     return store.resume(problem, is_close)
+
+
+def _pulses(found: Screened, whitening: Whitening) -> tuple[Array, Array] | None:
+    patterns, counts = found.pulses
+    return (whitening.matrix @ patterns.T, counts) if len(counts) else None
 
 
 def _shares(mixing: Array, patterns: Array, deviation: Array) -> Array:

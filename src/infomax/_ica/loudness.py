@@ -5,20 +5,15 @@ sources, which it takes for peaked ones. But loudness changes slowly, so it can 
 neighbouring samples and divided out, after which the sources are independent again.
 """
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
 from .._core.checks import Array
 from .._core.statistics import whiten
-from .backend import SMALL, Block, Sums, like
-from .descent import Descent
 from .escapes import BLUR
-from .feeds import MemoryFeed
-from .passes import Feed, entropies, head, mean_loss, unit_rows
+from .excerpts import RANK_FLOOR, adopted, excerpt, unmixed_anew
+from .passes import Feed, entropies, unit_rows
 from .reliability import NEGLIGIBLE_MOMENT, Scatter
-from .solver import Separation, solve
+from .solver import Separation
 
 _WINDOW_VALUES, _SHORTEST_WINDOW = 32, 4
 """So many values give a loudness to an eighth. Several must be of one source, to keep its shape."""
@@ -34,12 +29,8 @@ _PEAKED, _FLAT = 0.3, -0.2
 """Levelled kurtoses that are four or more such errors from a Gaussian's."""
 _FLAT_SOURCE = -0.6
 """Half the kurtosis of a uniform source. Levelling gives Gaussian noise −0.2."""
-_FITTED, _FITTED_PER_WEIGHT = 2**17, 100
-"""The larger leaves flat sources under 0.1% of cross-talk."""
 _LEAST_GAIN = 0.01
 """Nats for each source, beyond the sampling error. Mixed flat sources lose ten times as much."""
-_RANK_FLOOR = 1e-6
-"""A variance that is safely above the errors of float32."""
 
 
 def allow_for_loudness(
@@ -49,20 +40,13 @@ def allow_for_loudness(
     suspect = scatter.cumulants.diagonal() > _FLAT_SOURCE  # What looks flat was not misjudged.
     if not (groups := _groups(scatter.loud_together & suspect & suspect[:, None])):
         return fit, []
-    unmixing, levelled, y = fit.unmixing.copy(), [], _excerpt(feed, fit.unmixing, _TRIED)
+    unmixing, levelled, y = fit.unmixing.copy(), [], excerpt(feed, fit.unmixing, _TRIED)
     for group in groups:
         members = group[_flat(y[group])]
         if len(members) and (found := _unmixed(feed, unmixing[members], fit.rounding, compiled)):
             unmixing[members] = found[0]
             levelled.append((members, found[1]))
-    if not levelled:
-        return fit, []
-    descent, weights, density = Descent(feed, fit.rounding), unmixing, fit.density
-    for _ in range(2):  # The first histograms are at the wrong scale.
-        point = descent.start(weights, density, 0).point
-        weights, density = point.unmixing, point.density
-    gains, loss = np.linalg.norm(weights, axis=1), mean_loss(feed, weights, density)
-    return replace(fit, unmixing=unmixing, gains=gains, density=density, loss=loss), levelled
+    return adopted(feed, fit, unmixing) if levelled else fit, levelled
 
 
 def _groups(linked: Array) -> list[Array]:
@@ -96,7 +80,7 @@ def _mean_kurtosis(y: Array) -> float:
     a mean of 1 / (k + 1). That is about f / (k + f) if only a share f of a sample's variance is
     fresh. A kurtosis κ multiplies it by about 1 + κ / 2.
     """
-    white = whiten(y @ y.T / y.shape[1], _RANK_FLOOR).matrix.T.astype(y.dtype) @ y
+    white = whiten(y @ y.T / y.shape[1], RANK_FLOOR).matrix.T.astype(y.dtype) @ y
     if len(white) < len(y):
         return np.inf
     first, second = white[:, :-1:2], white[:, 1::2]
@@ -110,15 +94,12 @@ def _unmixed(
 ) -> tuple[Array, Scatter] | None:
     """Return better combinations of `rows`, if their levelled samples show any."""
     n, basis = len(rows), np.linalg.qr(rows.T)[0].T
-    wanted = min(max(_FITTED, _FITTED_PER_WEIGHT * n * n), SMALL // (16 * n))
-    if (y := _levelled(_excerpt(feed, basis, wanted))) is None:
+    if (y := _levelled(excerpt(feed, basis))) is None:
         return None
-    y -= y.mean(axis=1, keepdims=True)
-    if len(white := whiten(np.cov(y, bias=True), _RANK_FLOOR).matrix.T) < n:
+    found, level, basis = unmixed_anew(y, basis, rounding, compiled)
+    if len(basis) < n:
         return None
-    level, basis = MemoryFeed([white.astype(np.float32) @ y], compiled), white @ basis
-    noise = basis @ rounding @ basis.T
-    found = solve(level, rounding=noise, progress=False)
+    noise = found.rounding
     before, after = (
         entropies(level, each, noise + BLUR**2 * np.eye(n)).sum() - np.linalg.slogdet(each)[1]
         for each in (unit_rows(rows @ np.linalg.pinv(basis)), found.unmixing)
@@ -146,14 +127,3 @@ def _levelled(y: Array) -> Array | None:
     if heard.mean() < _FEWEST_HEARD:
         return None
     return (windows.compress(heard, axis=1) / np.sqrt(power[heard])[:, None]).reshape(len(y), -1)
-
-
-def _excerpt(feed: Feed, rows: Array, n_samples: int) -> Array:
-    """Return the sources of `rows` in long runs of consecutive samples, about so many in all."""
-    runs = feed.sum(partial(_head_of_sources, rows, min(n_samples / feed.n_samples, 1)))["runs"]
-    return np.hstack(runs) if isinstance(runs, list) else runs.astype(np.float32)
-
-
-def _head_of_sources(rows: Array, share: float, block: Block) -> Sums:
-    y = like(rows, block) @ head(block, share)
-    return {"runs": [y] if isinstance(y, np.ndarray) else y}  # A device has only one block.

@@ -12,7 +12,6 @@ Constants called tuned were fitted to known mixtures and to split halves of EEG.
 flags against false ones, which `benchmarks/ica_reliability.py` counts on other data.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -294,35 +293,33 @@ def _signed_turns(means: Sums) -> Sums:
     return {"turn": half + half.T, "turn²": squares + squares.T + crossed}
 
 
-def assess(
-    scatter: Scatter,
-    order: Array,
-    noise_corrected: bool,
-    truncated: bool,
-    levelled: Sequence[tuple[Array, Scatter]] = (),
-) -> Reliability:
-    """Return the reliability of the components, arranged in `order`.
-
-    Sources that were `truncated`, by leaving out clipped samples, depend on each other by that.
-    Groups that were unmixed on `levelled` samples are judged among themselves by those.
-    """
-    pairs = _pairs(scatter, noise_corrected, truncated)
-    for members, own in levelled:
-        pairs[np.ix_(members, members)] = _pairs(own, False, truncated)
-    pairs = np.minimum(pairs, 1)[order][:, order]
-    np.fill_diagonal(pairs, 0)
-    crosstalk = pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
+def assess(pairs: Array, order: Array) -> Reliability:
+    """Return the reliability of the components, arranged in `order`."""
+    pairs = pairs[order][:, order]
+    crosstalk = crosstalk_of(pairs)
     return Reliability(crosstalk, pairs, crosstalk > FLAG)
 
 
-def _pairs(scatter: Scatter, noise_corrected: bool, truncated: bool) -> Array:
+def crosstalk_of(pairs: Array) -> Array:
+    """Return the share of each component's power that is not its own."""
+    return pairs.sum(axis=1) / (1 + pairs.sum(axis=1))
+
+
+def expected_pairs(scatter: Scatter, noise_corrected: bool, truncated: bool) -> Array:
+    """Return the `Reliability.pairs`.
+
+    Sources that were `truncated`, by leaving out large samples, depend on each other by that.
+    """
     precision = _likelihood_precision(scatter) / scatter.persistence
     if noise_corrected:
         traced = 1 / np.maximum(scatter.leak_variances, NEGLIGIBLE_VARIANCE)
         precision = np.where(scatter.identified > 0.5, traced, precision)
     pairs = 1 / np.maximum(precision, 1) + _CHANCE_LEAK * _chance_optima(scatter, precision)
     pairs += _bias(scatter) + scatter.half_mixed
-    return pairs if truncated else pairs + _odd_dependence(scatter, noise_corrected)
+    if not truncated:
+        pairs += _odd_dependence(scatter, noise_corrected)
+    np.fill_diagonal(pairs, 0)
+    return np.minimum(pairs, 1)
 
 
 def _likelihood_precision(scatter: Scatter) -> Array:
