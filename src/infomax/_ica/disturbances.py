@@ -58,15 +58,12 @@ def allow_for_disturbances(
     fit, n = whole.fit, feed.n_components
     if not (fit.density.learned and fit.converged) or n < 2 or feed.n_samples < _FEWEST_SAMPLES:
         return whole
-    y = _centred(excerpt(feed, fit.unmixing, _TRIED))
-    is_calm = ~_loud(y).any(axis=0)
-    if not _FEWEST_CALM < is_calm.mean() < 1:
-        return whole
-    if not _is_mixture(y.compress(is_calm, axis=1), refine.compiled):
-        return whole
+    for n_samples in _TRIED, None:  # The short trial spares most fits the long one, but overfits.
+        loud = _loud(y := _centred(excerpt(feed, fit.unmixing, n_samples)))
+        samples = y.compress(~loud.any(axis=0), axis=1)
+        if not (_FEWEST_CALM < samples.size / y.size < 1 and _is_mixture(samples, refine.compiled)):
+            return whole
 
-    loud = _loud(y := _centred(excerpt(feed, fit.unmixing)))
-    samples = y.compress(~loud.any(axis=0), axis=1)
     found, calm_feed, basis = unmixed_anew(samples, fit.unmixing, fit.rounding, refine.compiled)
     calm = refine(calm_feed, found, truncated=True)
     before = _dependence(calm_feed, unit_rows(fit.unmixing @ np.linalg.pinv(basis)))
@@ -118,7 +115,7 @@ def _loud(y: Array) -> Array:
 
 def _is_mixture(y: Array, compiled: bool) -> bool:
     """Say whether the rows depend on each other, and a few steps of FastICA end that."""
-    y -= y.mean(axis=1, keepdims=True)
+    y = y - y.mean(axis=1, keepdims=True)
     axes = whiten((y @ y.T).astype(float) / y.shape[1], RANK_FLOOR)
     if len(axes.variances) < len(y):
         return False
