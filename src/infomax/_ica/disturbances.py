@@ -74,7 +74,7 @@ def allow_for_disturbances(
     mixing = np.linalg.pinv(unmixing := calm.fit.unmixing @ basis)
     recurring = _recurring(y, loud)
     measured = _measured_pairs((fit.unmixing @ mixing[:, trusted]) ** 2, recurring)
-    if trusted.sum() == n and crosstalk_of(measured).max() > _HARM:
+    if (crosstalk_of(calm.pairs) < FLAG).all() and crosstalk_of(measured).max() > _HARM:
         sensors = patterns / (np.linalg.norm(patterns @ mixing, axis=1, keepdims=True) + TINY)
         is_sensor_noise = _in_one_channel(sensors @ mixing).mean() > 0.5
         of_events = np.linalg.solve(fit.unmixing, y @ (y * loud).T)
