@@ -136,3 +136,10 @@ def test_sources_without_a_component_often_show_as_crosstalk():
         f.reliability.flagged[c.crosstalk(f) > 0.1] for c, f in zip(cases, fits, strict=True)
     ]
     assert np.concatenate(flagged).mean() > 1 / 3
+
+
+def test_the_correction_keeps_sources_apart_that_have_no_kurtosis():
+    """Cauchy sources draw a correction here, which turns the rest by their kurtoses."""
+    case = simulate("few-valued and heavy-tailed", 7028)
+    assert np.sum(np.abs(stats.kurtosis(case.sources)) < 0.1) == 2
+    assert case.crosstalk(im.ica(case.x)).max() < 0.01

@@ -47,6 +47,8 @@ _EXPLAINED, _LEAST_EXPLAINED, _PLAIN_BIAS = 0.9, 0.3, 15
 its error, real noise pays for half or more, and clipping for under a fifth."""
 _SPARSE, _VERY_SPARSE = 10, 50
 """Excess kurtosis: beyond that of most dense sources, and of the typical component of EEG."""
+_FAINT = 0.3
+"""An excess kurtosis within six standard errors of zero, in 10,000 samples."""
 _SETTLED, _MOST_TURNS = 0.01, 10
 """A turn in radians that leaves the rest to Stein's equations. Independent sources settle in a few
 steps, since FastICA converges cubically. Gaussian and dependent ones never do."""
@@ -160,7 +162,12 @@ def _start(feed: Feed, unmixing: Array, scatter: Scatter) -> Array:
         start[sparse], left = _most_kurtotic(feed, start[sparse])
         sparse[sparse] = left > _SPARSE
         if (left <= _SPARSE).any():
-            start[~sparse] = _most_kurtotic(feed, start[~sparse])[0]
+            start[~sparse], left = _most_kurtotic(feed, start[~sparse])
+            faint = np.flatnonzero(~sparse)[np.abs(left) < _FAINT]
+            if len(faint) > 1:  # No kurtosis has guided these, so they return to the nearest rows.
+                overlaps = unmixing @ start[faint].T
+                nearest = np.argsort(np.vecdot(overlaps, overlaps))[-len(faint) :]
+                start[faint] = orthogonal(overlaps[nearest]) @ start[faint]
     return start
 
 
