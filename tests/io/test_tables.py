@@ -199,6 +199,9 @@ def test_commas_are_settled_by_evidence_or_by_the_option(read, text, decimal, ex
         ("stimulus,n\nabout 1.5,2\n2.5,3\n3.5,1\n", "line 2, column 'stimulus'"),
         ("x\n2.5\n3.5\nabout 1.5\n", "line 4, column 'x'"),
         ('x\n2.5\n""\n3.5\n', "line 3, column 'x', is empty"),
+        ('x\n""\n2.5\n3.5\n', "line 2, column 'x', is empty"),
+        ("x\n\uff11\uff0e\uff15\n2.5\n3.5\n", "line 2, column 'x', holds"),
+        ("\uff11\uff0e\uff15\n2.5\n3.5\n", "line 1, column '0', holds"),
         ("image,x\nphoto 0,\nphoto 1,2.5\nphoto 2,3.5\n", "line 2, column 'x', is empty"),
         ("image,x\ncat,2.5\ndog,3.5\nowl,\n", "line 4, column 'x', is empty"),
         ('who,x\na,1.5\n"b,2.5\nc,3.5\n"d,4.5\ne,5.5\n', "line 3 has a quote"),
@@ -217,6 +220,7 @@ def test_a_gap_in_a_lone_column_is_noted(read):
     assert data.notes == ("Line 3, '', was skipped as a gap.",)
     assert "Line 2" in read("x\n\n3.5\n1.5\n").notes[0]
     assert not read("x\n2.5\n3.5\n\n").notes
+    assert read('A title\n""\nx\n2.5\n3.5\n').names == ("x",)
 
 
 def test_a_fault_matters_only_in_a_column_that_is_wanted(read):

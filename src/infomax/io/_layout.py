@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -63,6 +64,11 @@ def split(text: str, delimiter: str) -> list[str]:
     text = text.replace("\t", " ").strip() if delimiter == " " else text
     cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
+
+
+def cells_of(row: str, delimiter: str, width: int) -> list[str]:
+    """Cut up a row of a table. In a single column, pandas writes a missing value as two quotes."""
+    return [""] if width == 1 and row.strip() == '""' else split(content(row), delimiter)
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -138,7 +144,8 @@ def _above(
     """Return the rows above the data. A first row with a slip in it must not pass for a header."""
     above, headed, first = list[str](), False, True
     for row in rows:
-        cells = split(content(row), delimiter)
+        # A number in full-width digits is a slip, and no name.
+        cells = split(content(unicodedata.normalize("NFKC", row)), delimiter)
         due = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
         numbers, whole_row = sum(map(is_number, due)), len(cells) >= len(numeric)
         words = [cell for cell in due if not is_number(cell) and not MISSING.fullmatch(cell)]
@@ -151,6 +158,8 @@ def _above(
             slip = r"\d" if numbers else r"^\W?\d[\d.,]*\W$"
             data = fractional and bool(re.search(slip, due[0]))
         if data and (whole_row or (numbers and (headed or len(due) > 1))):
+            while headed and cells_of(above[-1], delimiter, len(numeric)) == [""]:
+                above.pop()  # Only now is it clear that these were values, and no header follows.
             return [*above, row] if first and _numbers_columns(cells, sample) else above
         headed = headed or (filled(cells) >= len(numeric) and len(words) == len(due))
         first = first and not cells

@@ -25,7 +25,17 @@ from .._core.errors import InputError
 from .._core.files import replacing
 from ._columns import listed
 from ._data import Change, Column, Source, check_upright, spans, unique
-from ._layout import MISSING, Layout, content, filled, find_layout, is_number, split, to_number
+from ._layout import (
+    MISSING,
+    Layout,
+    cells_of,
+    content,
+    filled,
+    find_layout,
+    is_number,
+    split,
+    to_number,
+)
 from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -208,10 +218,8 @@ def _review(
     asides, slips, end = dict[int, str](), dict[int, int](), len(text)
     for row in (first + np.flatnonzero(odd)[::-1]).tolist():
         kept, closing = content(text[row]), row + 1 == end
-        cells = split(kept, layout.delimiter)
-        if width == 1 and text[row].strip() == '""':  # How pandas writes a lone missing value.
-            cells = [""]
-        elif not kept or (kept in above.values() and re.search(r"[^\W\d]", kept)):
+        cells = cells_of(text[row], layout.delimiter, width)
+        if not cells or (kept in above.values() and re.search(r"[^\W\d]", kept)):
             asides[row] = "a gap" * (width == 1 and not closing and not text[row].strip())
         elif kind := _aside(cells, layout, closing):
             asides[row] = kind
@@ -246,8 +254,9 @@ def _column(
         return Column(name, "", unit, reason, _fault(f"{file}: line {line}", name, word))
     if slip is None:
         return Column(name, "", unit)
-    place, cells = f"{file}: line {text.line(slip)}", split(content(text[slip]), layout.delimiter)
-    cell, width = [*cells[number:], ""][0], len(layout.numeric)
+    place, width = f"{file}: line {text.line(slip)}", len(layout.numeric)
+    cells = cells_of(text[slip], layout.delimiter, width)
+    cell = [*cells[number:], ""][0]
     if len(cells) == width or to_number(cell, layout.decimal) is None:
         has_gaps = len(cells) == width and bool(MISSING.fullmatch(cell))
         return Column(name, "", unit, fault=_fault(place, name, cell), has_gaps=has_gaps)
