@@ -18,13 +18,13 @@ from .._core.checks import Array
 from .._core.numerics import TINY
 from .._core.statistics import whiten
 from .backend import Block, Sums, row_sums
-from .bulk import THRESHOLDS
 from .escapes import orthogonal
 from .excerpts import RANK_FLOOR, adopted, excerpt, unmixed_anew
 from .feeds import MemoryFeed
 from .passes import Feed, OverSources, averaged, pair_cumulants, product, unit_rows
 from .refinement import Refined, Refinement
 from .reliability import FLAG, crosstalk_of
+from .thresholds import THRESHOLDS
 
 _TRIED, _FEWEST_SAMPLES = 8192, 1024
 """The first shows a pair's cumulant from 0.1 on. Fewer than the second show only gross ones."""
@@ -69,12 +69,13 @@ def allow_for_disturbances(
     before = _dependence(calm_feed, unit_rows(fit.unmixing @ np.linalg.pinv(basis)))
     if _dependence(calm_feed, calm.fit.unmixing) >= _MOST_LEFT * before:
         return whole
+    unflagged = crosstalk_of(calm.pairs) < FLAG
     # A Gaussian source may be no more than the noise between the events of a sparse one.
-    trusted = (calm.identified > 0.5) & (crosstalk_of(calm.pairs) < FLAG)
+    trusted = (calm.identified > 0.5) & unflagged
     mixing = np.linalg.pinv(unmixing := calm.fit.unmixing @ basis)
     recurring = _recurring(y, loud)
     measured = _measured_pairs((fit.unmixing @ mixing[:, trusted]) ** 2, recurring)
-    if (crosstalk_of(calm.pairs) < FLAG).all() and crosstalk_of(measured).max() > _HARM:
+    if unflagged.all() and crosstalk_of(measured).max() > _HARM:
         sensors = patterns / (np.linalg.norm(patterns @ mixing, axis=1, keepdims=True) + TINY)
         is_sensor_noise = _in_one_channel(sensors @ mixing).mean() > 0.5
         of_events = np.linalg.solve(fit.unmixing, y @ (y * loud).T)
