@@ -2,7 +2,8 @@
 
     rows          reads the recording block by block, from memory, disk, a cluster or a GPU
     screening     decides which samples to leave out, and takes the moments of the rest
-                  (its detectors are `holds`, `bulk` and `glitches`; it lists `stretches`)
+                  (`holds` and `glitches` detect, by the `bulk`, its `rounding` and the
+                  `thresholds`; it lists `stretches`)
     wide          first reduces data that have more channels than samples
     whitening     finds the rank, and the map to white coordinates
     feeds         holds the white samples, or streams them

@@ -15,7 +15,6 @@ from .._core.files import Checkpoint
 from .._core.results import LN2
 from .._encoder import Encoder
 from .backend import check_fits, threads
-from .bulk import THRESHOLDS
 from .densities import DENSITIES
 from .disturbances import allow_for_disturbances
 from .feeds import feed_for
@@ -26,6 +25,7 @@ from .result import Unmixing, checked_names, column_names
 from .rows import RowReader, moved, reader_for
 from .screening import Screened, Screening, screen_rows
 from .solver import solve
+from .thresholds import THRESHOLDS
 from .whitening import Whitening, signs_of, whitening_for
 from .wide import Projection
 

@@ -16,8 +16,9 @@ from .._core.errors import DataWarning, warn
 from .._core.numerics import HUGE
 from . import stretches as _stretches
 from .backend import Block, Pool, Sums, column_sums, double, kept, thread_map, threads
-from .bulk import THRESHOLDS, Bulk, RowSample, excursions, fit_bulk
+from .bulk import Bulk, RowSample, excursions, fit_bulk
 from .rows import OverRows, RowReader, samples_per_block
+from .thresholds import THRESHOLDS
 
 _EXACT = 1e-14
 """A squared sine below this is an error of the arithmetic."""

@@ -12,8 +12,9 @@ from .._core.checks import Array
 from .._core.devices import to_numpy
 from . import stretches as _stretches
 from .backend import Sums, double, like, namespace
-from .bulk import THRESHOLDS, RowSample
+from .bulk import RowSample
 from .rows import RowReader, check_finite
+from .thresholds import THRESHOLDS
 
 NO_FAULTS = np.empty((0, 3), np.intp)
 _FINEST_STEP = 1e-5

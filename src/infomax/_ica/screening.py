@@ -18,7 +18,7 @@ from .._core.progress import Progress
 from .._core.results import Result
 from . import stretches as _stretches
 from .backend import Block, Pool, Sums, row_sums, threads
-from .bulk import THRESHOLDS, Bulk, RowSample, fit_bulk, long_transients, tail_share
+from .bulk import Bulk, RowSample, fit_bulk, long_transients, tail_share
 from .glitches import Excursions, Pulses, find_glitches, find_long
 from .holds import (
     NO_FAULTS,
@@ -32,6 +32,7 @@ from .holds import (
 )
 from .passes import product
 from .rows import OverRows, RowReader
+from .thresholds import THRESHOLDS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
