@@ -82,7 +82,7 @@ def test_overwriting_keeps_permissions_and_follows_links():
 def test_the_scratch_of_a_killed_run_goes_but_not_that_of_a_live_one():
     script = "import os, infomax as im\nwith im.io.staged('.') as w: (w / 'a').touch(); os._exit(1)"
     subprocess.run([sys.executable, "-c", script], check=False)
-    (dead,) = Path().glob(".infomax-*")
+    (dead,) = Path().glob(".infomax-*/a")
     with im.io.staged(".") as live:
         im.io.write_table("a.csv", {"x": [1]})
         assert live.exists() and not dead.exists()
@@ -98,7 +98,7 @@ def test_no_file_is_open_when_it_moves(monkeypatch, suffix):
     def checked(work, *arguments, move=files._move):
         process = psutil.Process()
         held = [*process.open_files(), *getattr(process, "memory_maps", list)()]
-        assert not [each for each in held if str(work.resolve()) in each.path]
+        assert not [each for each in held if work.resolve() in Path(each.path).parents]
         move(work, *arguments)
 
     monkeypatch.setattr(files, "_move", checked)

@@ -1,6 +1,9 @@
 """Files that survive a crash."""
 
 import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -82,13 +85,53 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def note(folder, text):
+    with replacing(folder / "notes") as scratch:
+        scratch.write_text(text)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows copies no locked file")
+def test_the_next_write_clears_what_a_kill_at_any_step_left(tmp_path):
+    (live := tmp_path / "live").mkdir()
+    note(live, "old")
+    killed = {}
+
+    def copy_before_system_calls(_, event, function):
+        """A copy is what a kill leaves: the files, and no lock held."""
+        is_system_call = event == "c_call" and function.__module__ == os.name
+        if is_system_call and (state := frozenset(live.rglob("*"))) not in killed:
+            killed[state] = shutil.copytree(live, tmp_path / str(len(killed)))
+
+    sys.setprofile(copy_before_system_calls)
+    try:
+        note(live, "new")
+    finally:
+        sys.setprofile(None)
+    assert max(map(len, killed)) >= 3  # The notes, a lock and a scratch folder.
+    for folder in killed.values():
+        assert (folder / "notes").read_text() in ("old", "new")
+        note(folder, "next")
+        assert list(folder.iterdir()) == [folder / "notes"]
+
+
+def test_writers_in_one_folder_leave_each_other_alone(tmp_path):
+    def write(number):
+        with replacing(tmp_path / str(number)) as scratch:
+            scratch.write_text(str(number))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(64)))
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {
+        str(n): str(n) for n in range(64)
+    }
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows has other permissions and links")
-def test_a_checkpoint_keeps_its_link_and_permissions_and_clears_what_a_kill_left(tmp_path):
+def test_a_checkpoint_keeps_its_link_and_permissions(tmp_path):
     path, link = tmp_path / "run.npz", tmp_path / "link.npz"
     run(path, [1])
     path.chmod(0o600)
     link.symlink_to(path)
-    (tmp_path / ".infomax-killed" / "work").mkdir(parents=True)
     run(link, [1])
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     assert run(path, []) == {"step": 2}

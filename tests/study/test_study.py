@@ -249,8 +249,10 @@ def test_nothing_of_another_is_overwritten(again, tmp_path):
 def test_a_killed_run_leaves_no_worker_and_ends_with_the_same_files(first_run):
     top = first_run[0]
     command = [sys.executable, "-m", "infomax", "study", top / "in", "--out", top / "killed"]
+    fits = [top / "killed" / fit.relative_to(top / "out") for fit in top.glob("out/**/result.npz")]
     with subprocess.Popen([*command, "--jobs", "2"]) as process:
-        while not any(top.glob("killed/fits/**/result.npz")):
+        # By name, since a search would enter scratch folders just as they vanish.
+        while not any(fit.exists() for fit in fits):
             assert process.poll() is None
             time.sleep(0.02)
         workers = psutil.Process(process.pid).children()
@@ -259,6 +261,15 @@ def test_a_killed_run_leaves_no_worker_and_ends_with_the_same_files(first_run):
     assert all(not each.is_running() or each.status() == "zombie" for each in workers)
     im.io.clean_study(top / "in", top / "killed", jobs=1)
     assert contents(top / "killed") == contents(top / "out")
+
+
+def test_a_run_clears_the_scratch_of_a_recording_that_is_done(again, tmp_path):
+    home = tmp_path / "out" / "fits" / "007"
+    before = contents(home)
+    (home / ".infomax-killed").mkdir()
+    (home / ".infomax-killed.lock").touch()
+    again()
+    assert not any(home.glob(".infomax-*")) and contents(home) == before and not again.fits
 
 
 def test_a_worker_that_dies_takes_only_its_own_call():

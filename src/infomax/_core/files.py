@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import tempfile
 import time
+import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,23 +29,40 @@ def staged(folder: str | os.PathLike[str], outdated: Iterable[Path] = ()) -> Ite
     A file that is replaced keeps its permissions, and a link is followed. The `outdated` files
     are deleted first, so that not even a crash leaves them beside the new ones.
     """
-    from filelock import FileLock
-
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"Cannot write into {folder}: that folder does not exist.")
-    # A lock dies with its process, so work that no one holds was left by a run that was killed.
-    for work in folder.glob(".infomax-*/work"):
-        with suppress(OSError), FileLock(work.with_name("lock"), blocking=False):
-            shutil.rmtree(work.parent)
-    with (
-        tempfile.TemporaryDirectory(dir=folder, prefix=".infomax-") as scratch,
-        FileLock(Path(scratch, "lock")),
-    ):
-        (work := Path(scratch, "work")).mkdir()
-        yield work
-        with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread.
-            pool.submit(_move, work, folder, outdated).result()
+    clear_scratch(folder)
+    work = folder.absolute() / f".infomax-{uuid.uuid4().hex[:12]}"
+    # The lock comes first and goes last, so that no kill leaves a scratch folder without one.
+    with _held(work.with_suffix(".lock"), blocking=True):
+        try:
+            work.mkdir(0o700)
+            yield work
+            with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread.
+                pool.submit(_move, work, folder, outdated).result()
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def clear_scratch(folder: Path) -> None:
+    """Delete the scratch of runs that were killed, whose locks died with them."""
+    for lock in folder.glob(".infomax-*.lock"):
+        with suppress(OSError), _held(lock, blocking=False):
+            shutil.rmtree(lock.with_suffix(""))
+
+
+@contextmanager
+def _held(path: Path, blocking: bool) -> Iterator[None]:
+    """Hold a lock on a file, and delete the file at the end."""
+    from filelock import FileLock
+
+    with FileLock(path, blocking=blocking):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes no open file, and there releasing deletes it.
+                path.unlink()
 
 
 def _move(work: Path, folder: Path, outdated: Iterable[Path]) -> None:
@@ -75,21 +92,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make a folder, and keep every other run out of it."""
-    from filelock import FileLock, Timeout
+    from filelock import Timeout
 
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".infomax.lock", blocking=False)
+    stack = ExitStack()
     try:
-        lock.acquire()
+        stack.enter_context(_held(folder / ".infomax.lock", blocking=False))
     except Timeout:
         raise InputError(f"Another run is writing to {folder}; wait, or change --out.") from None
     try:
         yield
     finally:
-        with suppress(OSError):  # Windows deletes no open file, and there releasing deletes it.
-            Path(lock.lock_file).unlink()
-        lock.release()
+        stack.close()
         with suppress(OSError):  # A run that failed leaves no empty folder.
             for each in made:
                 each.rmdir()

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core import checks
 from .._core.errors import InputError
-from .._core.files import locked, replacing
+from .._core.files import clear_scratch, locked, replacing
 from .._core.progress import Progress
 from .._ica.densities import DENSITIES
 from .._recordings import choices
@@ -111,6 +111,8 @@ def clean_study(
         )
     with locked(out):
         _claim(settings, found, force)
+        for job in found:  # One that was killed as it ended has nothing more to write.
+            clear_scratch(settings.home(job))
         workers = Workers([_memory(settings, job) for job in found], cores, scheduler)
         return _cleaned(settings, found, workers, progress)
 
