@@ -11,6 +11,7 @@ import infomax as im
 from infomax import noise as noises
 from infomax import tuning
 from tests import custom
+from tests.marks import slow
 
 LOW, HIGH = 1.0, 9.0  # The rates of every neuron here.
 STIMULUS = stats.uniform(-2, 4)
@@ -49,14 +50,17 @@ SHAPES = {
 }
 every_noise = pytest.mark.parametrize("noise", NOISES)
 # A curve reaches a noise only through its rates, so the slowest noises meet just two curves.
-every_pair = pytest.mark.parametrize(
+MEETINGS = [
+    (noise, curve)
+    for noise in NOISES
+    for curve in SHAPES
+    if curve in ("logistic", "staircase") or not noise.startswith(("renewal", "tabulated"))
+]
+every_pair = pytest.mark.parametrize(("noise", "curve"), MEETINGS)
+# For long tests, the quick run has each noise with one curve, and each curve with one noise.
+every_pair_slowly = pytest.mark.parametrize(
     ("noise", "curve"),
-    [
-        (noise, curve)
-        for noise in NOISES
-        for curve in SHAPES
-        if curve in ("logistic", "staircase") or not noise.startswith(("renewal", "tabulated"))
-    ],
+    [(n, c) if n == "poisson" or c == "logistic" else slow(n, c) for n, c in MEETINGS],
 )
 
 
@@ -125,7 +129,7 @@ def test_measures_of_one_neuron(noise, curve):
     assert im.fisher_information(neuron, at) == pytest.approx(fisher, rel=1e-5, abs=1e-9)
 
 
-@every_pair
+@every_pair_slowly
 def test_information_of_a_pair(noise, curve):
     f = scaled(curve)
     truth = dense_bits(table(noise, f(X)), table(noise, f(-X)))
@@ -196,7 +200,7 @@ def test_capacity_and_the_free_curves(noise):
         assert found.bits - loss <= best.information.bits <= found.upper + 1e-9
 
 
-@every_pair
+@every_pair_slowly
 def test_best_curves_beat_a_given_one_within_the_limits(noise, curve):
     limits = {"min_rate": LOW, "max_rate": HIGH, "family": SHAPES[curve]}
     # A bounded shape keeps within the limits at every drive, not only at the stimulus's.

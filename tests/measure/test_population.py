@@ -6,6 +6,7 @@ from scipy import signal, stats
 
 import infomax as im
 from infomax.stimuli import Discrete, Gaussian, Independent, Mixture
+from tests.marks import slow
 
 LN2 = np.log(2)
 LOGISTIC = 0.825484076481  # Nats of a logistic neuron at A = 1, B = 0.1, for a standard normal.
@@ -272,7 +273,7 @@ def test_samples_in_many_dimensions_give_wide_bounds_and_say_why(input_noise):
 
 
 @pytest.mark.parametrize(
-    "source", [stats.expon(), stats.uniform(-2, 4), stats.cauchy(), Discrete([-1, 1])]
+    "source", [stats.expon(), *map(slow, [stats.uniform(-2, 4), stats.cauchy(), Discrete([-1, 1])])]
 )
 def test_samples_of_mixed_sources_give_a_small_error(source):
     x = Independent([source] * 16, rotation(16)).sample(10_000, rng=0)

@@ -8,6 +8,7 @@ import infomax as im
 from infomax import Encoder, stimuli, tuning
 from tests.calibration.awkward import AWKWARD
 from tests.calibration.series import SERIES
+from tests.marks import slow
 from tests.reference.information import CASES
 
 NORMAL = stats.norm()
@@ -161,7 +162,7 @@ def linear(weights, noise):
         (linear(1, 0), grid(100), 100, 0.4),
         (linear(1, 3), grid(100), 100, 0.3),
         (Encoder(0.1, bias=-5, noise=0.003), grid(100), 100, 0.5),
-        (linear([[1], [-2]], 0.01), grid(100), 100, 0.4),
+        slow(linear([[1], [-2]], 0.01), grid(100), 100, 0.4),
         (linear(1, 0.01), stimuli.Discrete(np.arange(100) ** 2), 100, 0.5),
         (linear(1, 1e-6), stimuli.Discrete(np.sqrt(np.arange(300))), 300, 0.3),
         (linear([1, np.sqrt(2)], 1e-4), grid(20, 20), 400, 0.3),

@@ -17,6 +17,7 @@ from tests.custom import (
     ScipyPoisson,
     ShotNoise,
 )
+from tests.marks import slow
 
 NORMAL = stats.norm()
 TWINS = [
@@ -161,7 +162,9 @@ def test_a_population_of_one_matches_the_best_curve(noise, limits, _):
     assert found.information.bits == pytest.approx(im.capacity(noise, **limits).bits, abs=1e-3)
 
 
-@pytest.mark.parametrize(("noise", "limits", "_"), STRANGERS)
+@pytest.mark.parametrize(
+    ("noise", "limits", "_"), [*(slow(*each) for each in STRANGERS[:-1]), STRANGERS[-1]]
+)
 def test_the_stand_in_of_one_neuron_depends_only_on_its_range_in_deviations(noise, limits, _):
     span = np.ptp(noise.stabilise(np.array([*limits.values()], float)))
     options = {"starts": 1, "steps": 400, "method": "stochastic"}
@@ -174,7 +177,7 @@ def test_the_stand_in_of_one_neuron_depends_only_on_its_range_in_deviations(nois
     "options",
     [{"family": "binary"}, {"family": "logistic"}, {"method": "stochastic", "steps": 150}],
 )
-@pytest.mark.parametrize(("own", "twin"), TWINS)
+@pytest.mark.parametrize(("own", "twin"), [TWINS[0], *(slow(*each) for each in TWINS[1:])])
 def test_the_best_population_is_the_twin_s(own, twin, options):
     found, expected = (
         im.optimal_population(NORMAL, 2, noise=noise, max_rate=4, mean_rate=1, starts=1, **options)

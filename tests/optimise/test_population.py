@@ -11,6 +11,7 @@ import infomax as im
 from infomax._optimise.population import api as _verb
 from infomax._optimise.population import plan as _plan
 from tests import populations as cases
+from tests.marks import slow
 
 NORMAL = stats.norm()
 CORRELATED = im.noise.Gaussian(covariance=[[0.1, 0.08], [0.08, 0.1]])
@@ -51,8 +52,8 @@ def thresholds(best):
     "problem",
     [
         {"noise": "poisson", "max_rate": 10, "mean_rate": 2},
-        {"noise": "poisson", "mean_rate": 2, "family": "softplus"},
-        {"noise": 0.1, "max_rate": 1, "family": "logistic", "drive_noise": 0.3},
+        slow({"noise": "poisson", "mean_rate": 2, "family": "softplus"}),
+        slow({"noise": 0.1, "max_rate": 1, "family": "logistic", "drive_noise": 0.3}),
     ],
 )
 def test_one_neuron_matches_optimal_tuning(problem):
@@ -152,9 +153,9 @@ def test_independent_inputs_let_each_neuron_reach_capacity():
     ("noise", "limits"),
     [
         (1, {"max_rate": 2}),
-        ("poisson", {"max_rate": 12}),
-        ("poisson", {"mean_rate": 0.5}),
-        (0.01, {"max_rate": 1}),
+        slow("poisson", {"max_rate": 12}),
+        slow("poisson", {"mean_rate": 0.5}),
+        slow(0.01, {"max_rate": 1}),
     ],
 )
 def test_many_neurons_on_a_white_stimulus_each_reach_capacity(noise, limits):
@@ -186,7 +187,7 @@ def test_a_shared_budget_goes_where_it_buys_most():
 
 @pytest.mark.parametrize(
     "noises",
-    [{"noise": CORRELATED}, {"noise": 0.2, "drive_noise": [[0.3, -0.2], [-0.2, 0.3]]}],
+    [{"noise": CORRELATED}, slow({"noise": 0.2, "drive_noise": [[0.3, -0.2], [-0.2, 0.3]]})],
 )
 def test_no_thresholds_beat_the_pair_found_under_correlated_noise(noises):
     best = im.optimal_population(NORMAL, 2, max_rate=1, family="binary", **noises).information
@@ -316,7 +317,7 @@ def test_linear_neurons_under_correlated_noise():
 
 
 @pytest.mark.parametrize("method", ["exact", "stochastic"])
-@pytest.mark.parametrize("family", [None, "binary", "equalizer", "softplus", np.tanh])
+@pytest.mark.parametrize("family", [None, "binary", slow("equalizer"), "softplus", slow(np.tanh)])
 def test_the_result_meets_its_limits(family, method, unmeasured):
     x = np.random.default_rng(0).laplace(size=3000)
     limits = {"min_rate": 0.5, "max_rate": [4, 6], "mean_rate": [1.2, 1.5]}
@@ -364,7 +365,7 @@ def test_a_device_gives_the_same_population(pixels, method, unmeasured):
 
 
 @pytest.mark.parametrize(
-    ("method", "calls"), [("stochastic", 20), ("stochastic", 200), ("auto", 100)]
+    ("method", "calls"), [("stochastic", 20), slow("stochastic", 200), slow("auto", 100)]
 )
 def test_ctrl_c_returns_and_the_checkpoint_resumes(
     pixels, method, calls, tmp_path, monkeypatch, unmeasured

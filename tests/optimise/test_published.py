@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import infomax as im
+from tests.marks import slow
 from tests.populations import both_below
 
 NORMAL = stats.norm()
@@ -93,11 +94,11 @@ def test_the_critical_noises_are_those_of_the_manual():
         (0.4, 0.5),
         (0.4, 0.95),
         (0.4, 1.05),
-        (0.2, 0.95),
-        (0.2, 1.05),
-        (0.1, 0.5),
-        (0.1, 1.05),
-        (0.4, [1.1, 1.3]),
+        slow(0.2, 0.95),
+        slow(0.2, 1.05),
+        slow(0.1, 0.5),
+        slow(0.1, 1.05),
+        slow(0.4, [1.1, 1.3]),
     ],
 )
 def test_thresholds_split_below_a_critical_noise(total, shares):
