@@ -9,7 +9,8 @@ from typing import Any
 
 from .._core.errors import InputError
 from .._ica import Unmixing
-from ..io._tables import read_cells, write_table
+from ..io._table_writing import write_table
+from ..io._tables import read_cells
 from .labels import ARTEFACTS, Suggestion
 from .mains import MAINS
 

@@ -12,7 +12,7 @@ from .._core.errors import DataWarning, warn
 from .._ica import Removal, Screening, Unmixing
 from ..io._data import Data, Rows
 from ..io._reading import read_matching
-from ..io._tables import write_table
+from ..io._table_writing import write_table
 from ..io._writing import write
 from . import mains
 from .filtering import pieces_of

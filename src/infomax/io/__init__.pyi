@@ -33,6 +33,6 @@ from ._report import write_picture as write_picture
 from ._report import write_report as write_report
 from ._saved import load as load
 from ._saved import save as save
-from ._tables import write_table as write_table
+from ._table_writing import write_table as write_table
 from ._writing import to_mne as to_mne
 from ._writing import write as write

@@ -1,4 +1,4 @@
-"""Read tables through pandas, and write new ones or copies with some cells changed.
+"""Read tables through pandas, and keep where each value stood, so that a copy can be patched.
 
 A spreadsheet, or a table on its side, first becomes upright text with tabs between its cells.
 """
@@ -9,11 +9,11 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,8 @@ import numpy as np
 
 from .._core.checks import Array
 from .._core.errors import InputError
-from .._core.files import replacing
 from ._columns import listed
-from ._data import Change, Column, Source, check_upright, spans, unique
+from ._data import Change, Column, Source, check_upright, unique
 from ._layout import (
     MISSING,
     Layout,
@@ -37,6 +36,7 @@ from ._layout import (
     to_number,
 )
 from ._sheets import SPREADSHEETS, patch_sheet, read_sheet
+from ._table_writing import converted, patched, write_rows
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 # A layout is judged by about this many bytes from all along the table. More would find rarer forms,
@@ -351,7 +351,7 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
         if transpose:
             values, down, across = values.T, [lines[number] for number in across], down
         if out.suffix.lower() != suffix:
-            _write_rows(out, _converted(text, layout, rows, change))
+            write_rows(out, converted((text[row] for row in rows.tolist()), layout, change))
         elif sheets:
             patch_sheet(out, path, sheets[0], down, across, values)
         else:
@@ -359,7 +359,7 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
             with out.open("w", encoding=encoding, newline="") as file:
                 for row in range(len(given)):
                     cells = zip(across, new[row].tolist(), strict=True) if row in new else ()
-                    file.write(_patched(given[row], outer, cells))
+                    file.write(patched(given[row], outer, cells))
 
     note = f"The sheet {listed(sheets[:1])} was read; --variable picks one of {listed(sheets[1:])}."
     notes, own = ([note], ["the other sheets"]) if sheets[1:] else ([], [])
@@ -370,58 +370,3 @@ def open_table(path: Path, sheet: str | None, decimal: str | None, transpose: bo
         patch=patch,
         own=(*own, *source.own),
     )
-
-
-def _patched(row: str, layout: Layout, new: Iterable[tuple[int, float]]) -> str:
-    """Put new values in some cells of a row, and leave every other character as it is."""
-    delimiter, decimal = layout.delimiter, layout.decimal
-    gap = r"^\s*|\s+" if delimiter == " " else rf"(?:^|[{delimiter}]) *"
-    cell = r"[^\s#]+" if delimiter == " " else rf"[^{delimiter}#\r\n]*"
-    parts = re.split(rf'({gap})("(?:[^"]|"")*"|{cell})', row)
-    for number, value in new:
-        text = repr(value).removesuffix(".0").replace(".", decimal)
-        quoted = parts[3 * number + 2].startswith('"') or delimiter in text
-        parts[3 * number + 2] = f'"{text}"' if quoted else text
-    return "".join(parts)
-
-
-def _converted(text: _Text, layout: Layout, rows: Array, change: Change) -> Iterator[list[Any]]:
-    """Yield the header, the units and the rows of data, with decimal points."""
-    yield from filter(any, (layout.header, layout.units))
-    for row, new in zip(rows.tolist(), np.asarray(change.values), strict=True):
-        cells: list[Any] = split(content(text[row]), layout.delimiter)
-        for number, cell in enumerate(cells[: len(layout.numeric)]):
-            if not cell.isdigit() and (value := layout.number(cell, number)) is not None:
-                cells[number] = value
-        for number, value in zip(change.numbers, new.tolist(), strict=True):
-            cells[number] = value
-        yield cells
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    text = cell.strip() if isinstance(cell, str) else ""
-    return f"'{cell}" if len(text) > 1 and text[0] in "=+-@" and not is_number(text) else cell
-
-
-def _write_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    safe = ([_inert(cell) if type(cell) is str else cell for cell in row] for row in rows)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        delimiter = "," if path.suffix.lower() == ".csv" else "\t"
-        csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(safe)
-
-
-def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
-    """Write named columns of equal length as CSV, or with tabs unless the suffix is .csv.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    arrays = [np.asarray(column) for column in columns.values()]
-    if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1:
-        raise InputError(f"columns must be vectors of one length, not {[a.shape for a in arrays]}.")
-    blocks = (
-        zip(*(array[start:stop].tolist() for array in arrays), strict=True)
-        for start, stop in spans(0, len(arrays[0]), len(arrays))
-    )
-    with replacing(path) as scratch:
-        _write_rows(scratch, chain([columns], chain.from_iterable(blocks)))

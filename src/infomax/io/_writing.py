@@ -18,7 +18,7 @@ from ._columns import (
 from ._data import Annotation, Change, Data, Rows, Source, suffix_of
 from ._media import write_audio
 from ._reading import KINDS, WRITABLE, open_source
-from ._tables import write_table
+from ._table_writing import write_table
 
 _HELD_VALUES = 1 << 24  # 134 MB. Writing goes through the values thrice, so these are held.
 
